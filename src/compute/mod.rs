@@ -1,0 +1,26 @@
+//! What all numeric work stands on: threads, seeds, stopping, and vector kernels.
+
+mod memo;
+mod pool;
+mod seed;
+mod stop;
+pub mod vector;
+
+pub use memo::Memo;
+pub use pool::TrainingPool;
+pub use seed::{Generator, Seed};
+pub use stop::{Interrupted, Stop};
+
+/// Compiles the functions inside it for several instruction sets and picks one at run time.
+///
+/// Only code inlined into such a function gains, so its helpers are `#[inline(always)]`.
+macro_rules! vectorised {
+    ($($function:item)+) => {$(
+        #[multiversion::multiversion(targets(
+            "x86_64+avx512f+avx512bw+avx512dq+avx512vl+avx2+fma+bmi1+bmi2+popcnt+lzcnt",
+            "x86_64+avx2+fma+bmi1+bmi2+popcnt+lzcnt",
+        ))]
+        $function
+    )+};
+}
+pub(crate) use vectorised;

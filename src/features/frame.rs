@@ -1,0 +1,100 @@
+//! A table reduced to numbers, column by column. Columns are shared between the frames that
+//! select them, so a feature subset copies nothing and each column is binned once.
+
+use std::sync::{Arc, OnceLock};
+
+use ndarray::Array2;
+use serde::{Deserialize, Serialize};
+
+use super::Bins;
+use crate::compute::Memo;
+
+/// Values are held to this size, which leaves room to square and sum them in `f64`.
+pub const LARGEST_VALUE: f32 = 1e30;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FeatureKind {
+    Numeric,
+    /// Values are the whole numbers below `levels`. A level unknown to the model is a gap.
+    Categorical {
+        levels: u32,
+    },
+}
+
+/// One column. A gap is NaN; every other value is within ±[`LARGEST_VALUE`].
+#[derive(Debug)]
+pub struct Feature {
+    kind: FeatureKind,
+    values: Vec<f32>,
+    bins: OnceLock<Bins>,
+}
+
+impl Feature {
+    pub fn new(kind: FeatureKind, mut values: Vec<f32>) -> Self {
+        for value in &mut values {
+            *value = value.clamp(-LARGEST_VALUE, LARGEST_VALUE);
+        }
+        Self { kind, values, bins: OnceLock::new() }
+    }
+
+    pub fn kind(&self) -> FeatureKind {
+        self.kind
+    }
+
+    pub fn values(&self) -> &[f32] {
+        &self.values
+    }
+
+    /// Made on first use, from all rows. Bins never look at the target, so folds can share them.
+    pub fn bins(&self) -> &Bins {
+        self.bins.get_or_init(|| Bins::new(self.kind, &self.values))
+    }
+}
+
+#[derive(Debug)]
+pub struct Frame {
+    rows: usize,
+    features: Vec<Arc<Feature>>,
+    memo: Memo,
+}
+
+impl Frame {
+    pub fn new(rows: usize, features: Vec<Arc<Feature>>) -> Self {
+        assert!(features.iter().all(|feature| feature.values.len() == rows));
+        Self { rows, features, memo: Memo::default() }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn features(&self) -> &[Arc<Feature>] {
+        &self.features
+    }
+
+    pub fn kinds(&self) -> Vec<FeatureKind> {
+        self.features.iter().map(|feature| feature.kind).collect()
+    }
+
+    /// Holds what fits on this frame share. Nothing in it may depend on the target or the fold.
+    pub fn memo(&self) -> &Memo {
+        &self.memo
+    }
+
+    /// The given rows as a row-major matrix: the form in which fitted learners predict.
+    pub fn matrix(&self, rows: &[u32]) -> Array2<f32> {
+        // Blocks keep the strided writes within the cache.
+        const BLOCK_ROWS: usize = 64;
+        let width = self.features.len();
+        let mut cells = vec![0.0; rows.len() * width];
+        for (block, rows) in cells.chunks_mut(BLOCK_ROWS * width.max(1)).zip(rows.chunks(BLOCK_ROWS)) {
+            for (column, feature) in self.features.iter().enumerate() {
+                for (cell, &row) in block[column..].iter_mut().step_by(width).zip(rows) {
+                    *cell = feature.values[row as usize];
+                }
+            }
+        }
+        Array2::from_shape_vec((rows.len(), width), cells).expect("one cell for each row and feature")
+    }
+}

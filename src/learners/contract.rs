@@ -1,0 +1,78 @@
+//! What every family provides: settings that can be searched, costed and fitted, and a fitted
+//! model that predicts and can be checked after it is read from a file.
+
+use ndarray::ArrayView2;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Dimension, Problem, Shape};
+use crate::compute::Interrupted;
+use crate::features::FeatureKind;
+use crate::metrics::Probabilities;
+
+/// Counted work, in about the nanoseconds that one server core needs for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Work {
+    /// For one fit. A booster's figure is for all of its `rounds`.
+    pub fit: f64,
+    /// For each row predicted in a batch.
+    pub predict_row: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FitError {
+    #[error(transparent)]
+    Interrupted(#[from] Interrupted),
+    /// The reason is shown to users and logged, so it never holds a cell value.
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// A fitted model contradicts itself or the features that it is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("its {0} do not fit together")]
+pub struct Damaged(pub &'static str);
+
+impl Damaged {
+    pub fn unless(sound: bool, what: &'static str) -> Result<(), Self> {
+        if sound { Ok(()) } else { Err(Self(what)) }
+    }
+}
+
+/// A family's hyperparameters. The field names are public: users see them and narrow them.
+pub trait Learner: Default + Serialize + DeserializeOwned {
+    type Model: Predictor;
+
+    /// What is worth searching on data of this shape, by field name.
+    fn space(shape: &Shape) -> Vec<Dimension>;
+
+    /// Resets the fields that the others make irrelevant, so that equal learners are one gene.
+    fn canonical(self) -> Self {
+        self
+    }
+
+    fn cost(&self, shape: &Shape) -> Work;
+
+    /// The model depends on the problem's rows and seed alone, never on its threads.
+    fn fit(&self, problem: &Problem) -> Result<Self::Model, FitError>;
+}
+
+pub trait Predictor: Clone + Send + Sync + Serialize + DeserializeOwned {
+    /// `rows` is in standard layout, with a column for each feature of the training frame.
+    /// A row scores the same alone and in a batch. Runs on the calling thread.
+    fn predict(&self, rows: ArrayView2<f32>) -> Probabilities;
+
+    /// Checks every length and index, so that `predict` cannot panic or loop on these features.
+    fn check(&self, features: &[FeatureKind], classes: usize) -> Result<(), Damaged>;
+
+    /// About how much memory it holds.
+    fn bytes(&self) -> usize;
+
+    /// For a booster: the mean log loss on the problem's `watch` rows after each round.
+    fn curve(&self) -> &[f32] {
+        &[]
+    }
+
+    /// For a booster: keeps at most the first `rounds` rounds, and drops the curve.
+    fn truncate(&mut self, _rounds: usize) {}
+}

@@ -1,0 +1,24 @@
+//! The base learners. They see only numbers: a frame, class indices and row weights.
+
+mod contract;
+mod early_stop;
+mod family;
+mod objective;
+mod problem;
+mod space;
+#[cfg(test)]
+pub(crate) mod testing;
+
+// Trees
+
+// Oblivious trees
+
+// Linear and neural
+
+// Distances and Gaussians
+
+pub use contract::{Damaged, FitError, Learner, Predictor, Work};
+pub use family::{Family, Fitted, Hyperparameters, Recipe};
+pub use objective::Objective;
+pub use problem::{Problem, Shape};
+pub use space::{Dimension, Range};

@@ -1,0 +1,97 @@
+//! What a learner is asked to fit, and the outline of it that sizes search spaces and costs.
+
+use rand::seq::SliceRandom;
+
+use crate::compute::{Seed, Stop};
+use crate::features::{FeatureKind, Frame};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Problem<'a> {
+    /// Has at least one feature. Any of them may be constant, or all gaps, on `rows`.
+    pub frame: &'a Frame,
+    /// The class of each row of the frame. Only those of `rows` may shape the model.
+    pub labels: &'a [u32],
+    /// The weight of each row of the frame: positive on `rows` and `watch`, and about 1 on average.
+    pub weights: &'a [f32],
+    /// At least two. A class may have no row in `rows`; it then gets a probability near 0.
+    pub classes: usize,
+    /// The rows to learn from: at least one, distinct and ascending.
+    pub rows: &'a [u32],
+    /// Rows on which a booster records its loss, and stops once that no longer falls.
+    /// With none it runs all of its rounds. Other learners ignore them.
+    pub watch: &'a [u32],
+    pub seed: Seed,
+    pub stop: &'a Stop,
+    /// How many threads of the current rayon pool the fit may use. With 1 it does not call rayon.
+    pub threads: usize,
+}
+
+impl Problem<'_> {
+    pub fn shape(&self) -> Shape {
+        Shape::new(&self.frame.kinds(), self.rows.len(), self.classes)
+    }
+
+    pub fn labels_of(&self, rows: &[u32]) -> Vec<u32> {
+        rows.iter().map(|&row| self.labels[row as usize]).collect()
+    }
+
+    pub fn weights_of(&self, rows: &[u32]) -> Vec<f32> {
+        rows.iter().map(|&row| self.weights[row as usize]).collect()
+    }
+
+    /// Each class's share of the training weight, never quite 0.
+    pub fn priors(&self) -> Vec<f32> {
+        let mut totals = vec![1e-3; self.classes];
+        for &row in self.rows {
+            totals[self.labels[row as usize] as usize] += f64::from(self.weights[row as usize]);
+        }
+        let total: f64 = totals.iter().sum();
+        totals.iter().map(|class| (class / total) as f32).collect()
+    }
+
+    /// Deals `rows` into `folds` stratified parts, for a learner that needs held-out rows of its
+    /// own. Gives the part of each of `rows`, in their order.
+    pub fn inner_folds(&self, folds: usize) -> Vec<u32> {
+        let mut order: Vec<usize> = (0..self.rows.len()).collect();
+        order.shuffle(&mut self.seed.named("inner folds").generator());
+        order.sort_by_key(|&at| self.labels[self.rows[at] as usize]);
+        let mut parts = vec![0; order.len()];
+        for (turn, at) in order.into_iter().enumerate() {
+            parts[at] = (turn % folds) as u32;
+        }
+        parts
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Shape {
+    /// Training rows of one fit.
+    pub rows: usize,
+    pub classes: usize,
+    /// How many features are numbers.
+    pub numeric: usize,
+    /// The level count of each categorical feature.
+    pub levels: Vec<u32>,
+}
+
+impl Shape {
+    pub fn new(features: &[FeatureKind], rows: usize, classes: usize) -> Self {
+        let levels: Vec<u32> = features
+            .iter()
+            .filter_map(|kind| match kind {
+                FeatureKind::Numeric => None,
+                FeatureKind::Categorical { levels } => Some(*levels),
+            })
+            .collect();
+        Self { rows, classes, numeric: features.len() - levels.len(), levels }
+    }
+
+    pub fn features(&self) -> usize {
+        self.numeric + self.levels.len()
+    }
+
+    /// About how many columns a dense encoding with this cap on levels has.
+    pub fn dense_width(&self, max_levels: usize) -> usize {
+        self.numeric + self.levels.iter().map(|&levels| max_levels.min(levels as usize)).sum::<usize>()
+    }
+}

@@ -1,0 +1,11 @@
+//! Menagerie evolves an ensemble of classifiers for a table and serves its predictions.
+//!
+//! Each module imports only those listed before it; `docs/architecture.md` says what each is for.
+
+pub mod compute;
+
+pub mod metrics;
+
+pub mod features;
+
+pub mod learners;
