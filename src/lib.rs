@@ -4,6 +4,8 @@
 
 pub mod compute;
 
+pub mod data;
+
 pub mod metrics;
 
 pub mod features;

@@ -1,0 +1,227 @@
+//! JSON rows: `{"rows": [...]}`, a bare array of objects, or one object to a line.
+//! Nested objects become columns named `outer.inner`; an array is kept as its text.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use foldhash::HashMap;
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::text::Text;
+use crate::data::cell::trim;
+use crate::data::grid::{Cells, Grid, Request, name_at, require_all};
+use crate::data::notes::quoted;
+use crate::data::{DataError, Result};
+
+/// A CSV header may start with a bracket too, as in `[id],[name]`.
+pub fn starts(text: &[u8]) -> bool {
+    let second = text.get(1..).and_then(|rest| rest.trim_ascii_start().first());
+    match (text.first(), second) {
+        (Some(b'{'), second) => {
+            !text[1..].split(|&byte| byte == b',').next().is_some_and(|cell| cell.ends_with(b"}"))
+                || matches!(second, Some(b'"' | b'}'))
+        }
+        (Some(b'['), second) => matches!(second, None | Some(b'{' | b'[' | b']' | b'"' | b'0'..=b'9')),
+        (Some(b'/'), Some(b'/' | b'*')) => true,
+        _ => false,
+    }
+}
+
+pub fn read(mut text: Text, request: Request) -> Result<Grid> {
+    while !text.has_ended() {
+        text.read_more(text.pending().len().max(1 << 20))?;
+    }
+    let json = std::str::from_utf8(text.pending()).map_err(invalid)?;
+    if json.trim_start().starts_with('/') {
+        return Err(invalid("it starts with a comment"));
+    }
+    let mut table = Objects::new(request);
+    if json.trim_start().starts_with('[') {
+        table.push_all(json)?;
+    } else {
+        let mut objects = serde_json::Deserializer::from_str(json).into_iter::<Object>().peekable();
+        while let Some(object) = objects.next() {
+            let object = object.map_err(invalid)?;
+            match object.rows().filter(|_| table.rows == 0 && objects.peek().is_none()) {
+                Some(rows) => table.push_all(rows?)?,
+                None => table.push(object)?,
+            }
+        }
+    }
+    table.finish()
+}
+
+fn invalid(cause: impl ToString) -> DataError {
+    DataError::malformed("JSON", cause)
+}
+
+#[derive(serde::Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+/// The members of an object in order, repeats included, with their values still as text.
+struct Object<'a>(Vec<(Key<'a>, &'a RawValue)>);
+
+impl<'a> Deserialize<'a> for Object<'a> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        deserializer.deserialize_map(Object(Vec::with_capacity(16)))
+    }
+}
+
+impl<'a> Visitor<'a> for Object<'a> {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("a row such as {\"column\": value}")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> std::result::Result<Self, M::Error> {
+        while let Some(member) = map.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
+    }
+}
+
+impl<'a> Object<'a> {
+    /// The array of rows, if this object wraps one.
+    fn rows(&self) -> Option<Result<&'a str>> {
+        let wraps = |key: &str, value: &str| match value.strip_prefix('[') {
+            Some(items) => key == "rows" || (self.0.len() == 1 && items.trim_start().starts_with('{')),
+            None => key == "rows" && self.0.len() == 1,
+        };
+        let at = self.0.iter().position(|(key, value)| wraps(&key.0, value.get()))?;
+        Some(match self.0.get(usize::from(at == 0)) {
+            Some((other, _)) => Err(invalid(format!("the field {} beside `rows` is unknown", quoted(&other.0)))),
+            None if !self.0[at].1.get().starts_with('[') => Err(invalid("`rows` must be an array of objects")),
+            None => Ok(self.0[at].1.get()),
+        })
+    }
+}
+
+struct Objects<'a> {
+    request: Request<'a>,
+    rows: usize,
+    columns: Vec<Cells>,
+    /// With no schema, the column of each key seen so far.
+    places: HashMap<String, usize>,
+}
+
+impl<'a> Objects<'a> {
+    fn new(request: Request<'a>) -> Self {
+        let columns = request.schema.map(|schema| schema.columns().map(|_| Cells::default()).collect());
+        Self { request, rows: 0, columns: columns.unwrap_or_default(), places: HashMap::default() }
+    }
+
+    fn push_all(&mut self, array: &str) -> Result<()> {
+        let mut failure = None;
+        let mut parser = serde_json::Deserializer::from_str(array);
+        let parsed =
+            parser.deserialize_seq(EachRow(|object| self.push(object).map_err(|error| failure = Some(error)).is_ok()));
+        failure.map_or_else(|| parsed.and_then(|()| parser.end()).map_err(invalid), Err)
+    }
+
+    fn push(&mut self, object: Object) -> Result<()> {
+        self.push_members("", object, 1)?;
+        self.rows += 1;
+        self.request.limits.check_shape(self.rows, self.columns.len())
+    }
+
+    fn push_members(&mut self, prefix: &str, object: Object, depth: usize) -> Result<()> {
+        let (limits, row) = (self.request.limits, self.rows);
+        for (Key(key), value) in &object.0 {
+            let name: Cow<str> = if prefix.is_empty() { trim(key).into() } else { format!("{prefix}.{key}").into() };
+            let value = value.get();
+            if value.starts_with(['{', '[']) && depth + nesting(value) > limits.max_json_depth {
+                return Err(DataError::TooDeep { row: row + 1, limit: limits.max_json_depth });
+            }
+            limits.check_cell(name.len(), || format!("row {}", row + 1))?;
+            if value.starts_with('{') && self.request.schema.is_none_or(|schema| schema.position(&name).is_none()) {
+                self.push_members(&name, serde_json::from_str(value).map_err(invalid)?, depth + 1)?;
+            } else if let Some(place) = self.place(&name, &object)? {
+                limits.check_cell(value.len(), || format!("row {}", row + 1))?;
+                let column = &mut self.columns[place];
+                if column.cells.len() > row {
+                    return Err(invalid(format!("row {} repeats the column {}", row + 1, quoted(&name))));
+                }
+                column.pad_to(row);
+                push_value(column, value)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn place(&mut self, name: &str, object: &Object) -> Result<Option<usize>> {
+        if let Some(schema) = self.request.schema {
+            let has_exact = |place: usize| object.0.iter().any(|(key, _)| key.0 == schema.columns[place].name);
+            return Ok(schema
+                .position(name)
+                .or_else(|| schema.position_in_any_case(name).filter(|&place| !has_exact(place))));
+        }
+        if let Some(&place) = self.places.get(name) {
+            return Ok(Some(place));
+        }
+        let place = self.columns.len();
+        self.request.limits.check_shape(self.rows, place + 1)?;
+        self.places.insert(name.to_owned(), place);
+        self.columns.push(if name.is_empty() {
+            self.request.column(&name_at(place))
+        } else {
+            self.request.column(name)
+        });
+        Ok(Some(place))
+    }
+
+    fn finish(mut self) -> Result<Grid> {
+        if self.rows == 0 || (self.columns.is_empty() && self.request.schema.is_none()) {
+            return Err(invalid("it has no rows with values"));
+        }
+        if let Some(schema) = self.request.schema {
+            require_all(schema, self.columns.iter().map(|column| !column.cells.is_empty()))?;
+        }
+        self.columns.iter_mut().for_each(|column| column.pad_to(self.rows));
+        Ok(Grid { rows: self.rows, columns: self.columns, ..Grid::default() })
+    }
+}
+
+fn push_value(column: &mut Cells, value: &str) -> Result<()> {
+    match value.as_bytes() {
+        b"null" => column.push(b""),
+        [b'"', ..] => column.push(serde_json::from_str::<Key>(value).map_err(invalid)?.0.as_bytes()),
+        [b'-' | b'0'..=b'9', ..] => column.push_number(value),
+        other => column.push(other),
+    }
+    Ok(())
+}
+
+/// The deepest nesting in valid JSON.
+fn nesting(json: &str) -> usize {
+    let (mut depth, mut deepest, mut quoted, mut escaped) = (0, 0, false, false);
+    for byte in json.bytes() {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = true,
+            b'"' => quoted = !quoted,
+            b'{' | b'[' if !quoted => (depth, deepest) = (depth + 1, deepest.max(depth + 1)),
+            b'}' | b']' if !quoted => depth -= 1,
+            _ => {}
+        }
+    }
+    deepest
+}
+
+/// Hands each object of an array to a function, until that returns false, without holding the array.
+struct EachRow<F>(F);
+
+impl<'a, F: FnMut(Object<'a>) -> bool> Visitor<'a> for EachRow<F> {
+    type Value = ();
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("an array of rows")
+    }
+
+    fn visit_seq<S: serde::de::SeqAccess<'a>>(mut self, mut rows: S) -> std::result::Result<(), S::Error> {
+        while rows.next_element()?.is_some_and(&mut self.0) {}
+        Ok(())
+    }
+}

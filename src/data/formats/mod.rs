@@ -1,0 +1,66 @@
+//! Finds a file's format from its first bytes and reads it into a grid.
+
+mod delimited;
+mod dialect;
+mod json;
+mod layout;
+mod rows;
+mod text;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use super::grid::{Grid, Request};
+use super::{DataError, Result};
+use text::Text;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Source<'a> {
+    Path(&'a Path),
+    Bytes(&'a [u8]),
+}
+
+impl<'a> Source<'a> {
+    fn open(self) -> Result<Box<dyn Read + Send + 'a>> {
+        Ok(match self {
+            Self::Path(path) => Box::new(File::open(path)?),
+            Self::Bytes(bytes) => Box::new(bytes),
+        })
+    }
+
+    fn size(self) -> Result<u64> {
+        Ok(match self {
+            Self::Path(path) => path.metadata()?.len(),
+            Self::Bytes(bytes) => bytes.len() as u64,
+        })
+    }
+}
+
+pub fn read(source: Source, request: Request) -> Result<Grid> {
+    request.limits.check_bytes(source.size()?)?;
+    let mut magic = Vec::with_capacity(8);
+    source.open()?.take(8).read_to_end(&mut magic)?;
+    let grid = match magic[..] {
+        [0xD0, 0xCF, 0x11, 0xE0, ..] => Err(DataError::Unsupported("an old or password-protected Office document")),
+        [b'%', b'P', b'D', b'F', b'-', ..] => Err(DataError::Unsupported("a PDF document")),
+        [0x1F, 0x8B, ..] => read_text(Text::gzipped(source.open()?, request.limits)?, request),
+        _ => read_text(Text::plain(source.open()?, request.limits)?, request),
+    }?;
+    if grid.rows == 0 { Err(DataError::NoRows) } else { Ok(grid) }
+}
+
+fn read_text(text: Text, request: Request) -> Result<Grid> {
+    let start = text.pending().trim_ascii_start();
+    if start.is_empty() && text.has_ended() {
+        Err(DataError::Empty)
+    } else if json::starts(start) {
+        json::read(text, request)
+    } else if start.starts_with(b"```") {
+        Err(DataError::Unsupported("wrapped in a Markdown code fence (```), which must be removed"))
+    } else if text::is_binary(start) {
+        Err(DataError::Unsupported("binary, or UTF-16 with no byte-order mark"))
+    } else {
+        delimited::read(text, request)
+    }
+}

@@ -1,0 +1,132 @@
+//! Gathers the rows of a CSV file or a sheet into columns, and leaves out those that are not data.
+
+use super::layout::Layout;
+use crate::data::grid::{Cells, Grid, Request, map_columns};
+use crate::data::notes::counted;
+
+const TOTALS: [&str; 7] = ["total", "totals", "total:", "grand total", "sum", "summe", "gesamt"];
+
+pub fn is_blank(cell: &[u8]) -> bool {
+    cell.iter().all(|&byte| byte.is_ascii_whitespace() || byte == 0x1A)
+}
+
+pub struct Rows {
+    pub columns: Vec<Cells>,
+    /// A prediction is owed for a row of empty cells too, or all later ones would be out of step.
+    keeps_empty: bool,
+    tally: Tally,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    rows: usize,
+    /// The count of rows up to the last that has a filled cell.
+    filled_end: usize,
+    empty: usize,
+    totals: usize,
+    /// The count of rows up to the last that is labelled as a total.
+    totals_end: usize,
+}
+
+impl Rows {
+    pub fn new(columns: Vec<Cells>, request: Request) -> Self {
+        Self { columns, keeps_empty: request.schema.is_some(), tally: Tally::default() }
+    }
+
+    pub fn empty_like(&self) -> Self {
+        let columns = self.columns.iter().map(|column| Cells { verbatim: column.verbatim, ..Cells::default() });
+        Self { columns: columns.collect(), keeps_empty: self.keeps_empty, tally: Tally::default() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.tally.rows
+    }
+
+    #[inline]
+    pub fn push<'a>(&mut self, cells: impl ExactSizeIterator<Item = &'a [u8]> + Clone, places: &[Option<usize>]) {
+        let width = cells.len();
+        if self.start_row(cells.clone().find(|cell| !is_blank(cell)), width >= places.len()) {
+            for (cell, place) in cells.zip(places) {
+                if let Some(place) = *place {
+                    self.columns[place].push(cell);
+                }
+            }
+            if width < places.len() {
+                self.pad();
+            }
+        }
+    }
+
+    /// Counts a row by its first filled cell, and says whether to add its cells.
+    #[inline]
+    pub fn start_row(&mut self, first_filled: Option<&[u8]>, full_width: bool) -> bool {
+        let tally = &mut self.tally;
+        let Some(first) = first_filled else {
+            tally.empty += usize::from(full_width);
+            tally.rows += usize::from(full_width && self.keeps_empty);
+            return full_width && self.keeps_empty;
+        };
+        tally.rows += 1;
+        tally.filled_end = tally.rows;
+        if TOTALS.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(first.trim_ascii())) {
+            tally.totals += 1;
+            tally.totals_end = tally.rows;
+        }
+        true
+    }
+
+    pub fn pad(&mut self) {
+        self.columns.iter_mut().for_each(|column| column.pad_to(self.tally.rows));
+    }
+
+    /// Moves the rows of `blocks` to the end, in order.
+    pub fn append(&mut self, blocks: &mut [Rows]) {
+        let mut work: Vec<(&mut Cells, Vec<&mut Cells>)> =
+            self.columns.iter_mut().map(|column| (column, Vec::new())).collect();
+        let (before, tally) = (self.tally.rows, &mut self.tally);
+        for block in blocks {
+            let added = std::mem::take(&mut block.tally);
+            let moved = |end, kept| if end > 0 { tally.rows + end } else { kept };
+            *tally = Tally {
+                rows: tally.rows + added.rows,
+                filled_end: moved(added.filled_end, tally.filled_end),
+                empty: tally.empty + added.empty,
+                totals: tally.totals + added.totals,
+                totals_end: moved(added.totals_end, tally.totals_end),
+            };
+            work.iter_mut().zip(&mut block.columns).for_each(|((_, parts), part)| parts.push(part));
+        }
+        map_columns(tally.rows - before, work, |(column, parts)| {
+            parts.into_iter().for_each(|part| column.append(part))
+        });
+    }
+
+    pub fn finish(mut self, layout: Layout) -> Grid {
+        let (tally, mut notes) = (self.tally, layout.notes);
+        self.tally.rows = if tally.filled_end > 0 { tally.filled_end } else { tally.rows };
+        let left_out = if self.keeps_empty { tally.rows - self.tally.rows } else { tally.empty };
+        if left_out > 0 {
+            notes.push(format!("Left out {}.", counted(left_out, "empty row")));
+        }
+        if tally.empty > left_out {
+            notes.push(format!(
+                "Kept {}, so that predictions stay in step.",
+                counted(tally.empty - left_out, "empty row")
+            ));
+        }
+        if tally.totals == 1 && tally.totals_end == tally.filled_end && tally.filled_end > 2 {
+            self.tally.rows -= 1;
+            notes.push("Left out the last row, which holds totals.".to_owned());
+        }
+        self.pad();
+        let width = self.columns.len();
+        self.columns.retain(|column| !(column.unnamed && !layout.headerless && column.is_blank()));
+        if self.columns.len() < width {
+            notes.push(format!(
+                "Left out {} with no name and no values.",
+                counted(width - self.columns.len(), "column")
+            ));
+        }
+        Grid { rows: self.tally.rows, columns: self.columns, delimiter: None, headerless: layout.headerless, notes }
+    }
+}

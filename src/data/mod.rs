@@ -1,0 +1,28 @@
+//! From a file to a typed table. `formats` fills a `grid` of cells as they were written, `cell`
+//! says what one cell means, and `typing` gives each column its kind and values.
+
+mod batch;
+mod cell;
+mod error;
+mod formats;
+mod grid;
+mod labelled;
+mod notes;
+mod options;
+mod profile;
+mod schema;
+mod spreadsheet;
+mod table;
+mod typing;
+
+pub use batch::read_as;
+pub use cell::{NO_LEVEL, fold};
+pub use error::{DataError, Result};
+pub use formats::Source;
+pub use labelled::{Labelled, read_labelled};
+pub use notes::quoted_list;
+pub use options::{DateOrder, DecimalMark, Delimiter, Limits, ReadOptions};
+pub use profile::{ColumnProfile, HistogramBin, LevelCount, Profile, profile};
+pub use schema::{Kind, Schema};
+pub use spreadsheet::spreadsheet_safe;
+pub use table::{Column, Table, Values};

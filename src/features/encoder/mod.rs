@@ -1,0 +1,172 @@
+//! Turns the columns of a table into features. The one encoder serves training and prediction,
+//! is stored in model files, and never sees the target.
+
+mod dates;
+mod words;
+
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Feature, FeatureKind, Frame};
+use crate::data::{Column, Kind, NO_LEVEL, Schema, Table, Values, quoted_list};
+use dates::DatePart;
+use words::Vocabulary;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Encoder {
+    schema: Schema,
+    /// One for each column of the schema.
+    recipes: Vec<Recipe>,
+    notes: Vec<String>,
+    #[serde(skip)]
+    origins: OnceLock<Vec<Origin>>,
+}
+
+/// Where a feature comes from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The column's name, followed by the part of it when a column gives several features.
+    pub name: String,
+    pub column: String,
+    pub kind: FeatureKind,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Recipe {
+    Number,
+    Category,
+    Date(Vec<DatePart>),
+    Words(Vocabulary),
+}
+
+impl Encoder {
+    /// Leaves out the columns named in `ignore`, identifiers, and columns that are the same in every row.
+    pub fn fit(table: &Table, ignore: &[String]) -> Self {
+        let (mut used, mut recipes, mut identifiers, mut uniform) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let wanted = || table.columns().iter().filter(|column| !ignore.iter().any(|name| name == column.name()));
+        let text_columns = wanted().filter(|column| column.kind() == Kind::Text).count();
+        for column in wanted() {
+            match Recipe::fit(column, text_columns) {
+                Some(recipe) => {
+                    used.push(column);
+                    recipes.push(recipe);
+                }
+                None if column.kind() == Kind::Identifier => identifiers.push(column.name()),
+                None => uniform.push(column.name()),
+            }
+        }
+        let left_out = [("identifiers", identifiers), ("empty or constant", uniform)];
+        let notes = left_out.iter().filter(|(_, names)| !names.is_empty());
+        let notes =
+            notes.map(|(reason, names)| format!("Columns left out as {reason}: {}.", quoted_list(names))).collect();
+        Self { schema: table.schema(used), recipes, notes, origins: OnceLock::new() }
+    }
+
+    /// What was left out, and why.
+    pub fn notes(&self) -> Vec<String> {
+        self.notes.clone()
+    }
+
+    /// The columns that features are made from.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// One for each feature of an encoded frame.
+    pub fn origins(&self) -> &[Origin] {
+        self.origins.get_or_init(|| {
+            let mut origins = Vec::new();
+            for (index, ((column, _), recipe)) in self.schema.columns().zip(&self.recipes).enumerate() {
+                let kind = self.feature_kind(index);
+                origins.extend(recipe.names(column).into_iter().map(|name| Origin {
+                    name,
+                    column: column.to_owned(),
+                    kind,
+                }));
+            }
+            origins
+        })
+    }
+
+    /// `table` is the one that this encoder was fitted on, or was read by its schema.
+    pub fn encode(&self, table: &Table) -> Frame {
+        let mut features = Vec::with_capacity(self.recipes.len());
+        let mut columns = table.columns().iter();
+        for (index, ((name, _), recipe)) in self.schema.columns().zip(&self.recipes).enumerate() {
+            let column =
+                columns.find(|column| column.name() == name).expect("the table has the schema's columns in order");
+            let kind = self.feature_kind(index);
+            recipe.encode(column.values(), |values| features.push(Arc::new(Feature::new(kind, values))));
+        }
+        Frame::new(table.rows(), features)
+    }
+
+    /// Whether an encoder that was loaded from a file is safe to use.
+    pub fn check(&self) -> bool {
+        let fits = |((_, kind), recipe): ((&str, Kind), &Recipe)| match recipe {
+            Recipe::Number => kind == Kind::Numeric,
+            Recipe::Category => kind == Kind::Categorical,
+            Recipe::Date(parts) => kind == Kind::Datetime && parts.len() <= DatePart::ALL.len(),
+            Recipe::Words(vocabulary) => kind == Kind::Text && vocabulary.check(),
+        };
+        self.recipes.len() == self.schema.columns().len()
+            && self.schema.columns().zip(&self.recipes).all(fits)
+            && self.schema.check()
+    }
+
+    fn feature_kind(&self, column: usize) -> FeatureKind {
+        match self.recipes[column] {
+            Recipe::Category => FeatureKind::Categorical { levels: self.schema.levels(column).len() as u32 },
+            _ => FeatureKind::Numeric,
+        }
+    }
+}
+
+impl Recipe {
+    /// None when there is nothing to learn from. One value with gaps, such as a ticked box, does vary.
+    fn fit(column: &Column, text_columns: usize) -> Option<Self> {
+        match column.values() {
+            Values::Numbers(values) => {
+                varies(values.iter().map(|&value| (value as f32).to_bits())).then_some(Self::Number)
+            }
+            Values::Levels(codes) => varies(codes.iter()).then_some(Self::Category),
+            Values::Moments(moments) => {
+                Some(dates::useful_parts(moments)).filter(|parts| !parts.is_empty()).map(Self::Date)
+            }
+            Values::Texts { codes, texts } => {
+                varies(codes.iter()).then(|| Self::Words(Vocabulary::fit(codes, texts, text_columns)))
+            }
+            Values::Unread => None,
+        }
+    }
+
+    fn names(&self, column: &str) -> Vec<String> {
+        match self {
+            Self::Number | Self::Category => vec![column.to_owned()],
+            Self::Date(parts) => parts.iter().map(|part| format!("{column}: {}", part.name())).collect(),
+            Self::Words(vocabulary) => vocabulary.names().map(|name| format!("{column}: {name}")).collect(),
+        }
+    }
+
+    fn encode(&self, values: &Values, mut emit: impl FnMut(Vec<f32>)) {
+        match (self, values) {
+            (Self::Number, Values::Numbers(values)) => emit(values.iter().map(|&value| value as f32).collect()),
+            (Self::Category, Values::Levels(codes)) => {
+                emit(codes.iter().map(|&code| if code == NO_LEVEL { f32::NAN } else { code as f32 }).collect());
+            }
+            (Self::Date(parts), Values::Moments(moments)) => {
+                parts.iter().for_each(|part| emit(part.of_all(moments).collect()))
+            }
+            (Self::Words(vocabulary), Values::Texts { codes, texts }) => {
+                vocabulary.encode(codes, texts).into_iter().for_each(emit)
+            }
+            _ => unreachable!("a column read by the schema has the kind of its recipe"),
+        }
+    }
+}
+
+fn varies<T: PartialEq>(mut values: impl Iterator<Item = T>) -> bool {
+    values.next().is_some_and(|first| values.any(|value| value != first))
+}
