@@ -18,13 +18,30 @@ pub struct Dialect {
     pub delimiter: Delimiter,
     /// Spaces stand between a separator and an opening quote.
     padded_quotes: bool,
+    /// The byte by which lines are counted.
+    line_end: u8,
 }
 
 impl Dialect {
     pub fn new(start: &[u8], request: Request) -> Self {
         let delimiter = request.options.delimiter.or(declared(start)).unwrap_or_else(|| sniff(start, request));
         let padded_quotes = delimiter != Space && memchr::memmem::find(start, b" \"").is_some();
-        Self { delimiter, padded_quotes }
+        let count = |byte| memchr::memchr_iter(byte, start).count();
+        Self { delimiter, padded_quotes, line_end: if count(b'\r') > 2 * count(b'\n') { b'\r' } else { b'\n' } }
+    }
+
+    pub fn count_lines(self, bytes: &[u8]) -> usize {
+        memchr::memchr_iter(self.line_end, bytes).count()
+    }
+
+    /// The line, from 1, of the record that follows `offset`.
+    pub fn line_at(self, bytes: &[u8], offset: usize) -> usize {
+        1 + self.count_lines(&bytes[..offset + leading_line_ends(&bytes[offset..]).len()])
+    }
+
+    /// The offset of the first line that starts after `offset`.
+    pub fn next_line(self, bytes: &[u8], offset: usize) -> usize {
+        memchr::memchr(self.line_end, &bytes[offset..]).map_or(bytes.len(), |at| offset + at + 1)
     }
 
     /// The parser takes a quote as a quote only at the start of a cell, so each is moved ahead of its padding.
@@ -51,6 +68,10 @@ impl Dialect {
         }
         prepared
     }
+}
+
+pub fn leading_line_ends(bytes: &[u8]) -> &[u8] {
+    &bytes[..bytes.iter().take_while(|byte| matches!(byte, b'\n' | b'\r')).count()]
 }
 
 /// Excel's `sep=;` line.
@@ -115,7 +136,8 @@ impl Records {
         }
     }
 
-    /// Reads the record at the start of `bytes` and gives its length. Stops counting cells soon after `most_cells`.
+    /// Reads the record at the start of `bytes` and gives its length. Stops soon after `most_cells`.
+    /// Gives None, and must not be called again, if the record is unfinished.
     pub fn read(&mut self, bytes: &[u8], most_cells: usize) -> Option<usize> {
         let (mut read, mut written) = (0, 0);
         self.width = 0;
@@ -131,7 +153,7 @@ impl Records {
                     if self.merges_separators {
                         self.drop_empty_cells();
                     }
-                    return Some(read);
+                    return Some(read + usize::from(bytes[read - 1] == b'\r' && bytes.get(read) == Some(&b'\n')));
                 }
                 ReadRecordResult::OutputFull => self.joined.resize(2 * self.joined.len(), 0),
                 ReadRecordResult::OutputEndsFull if self.width > most_cells => {
@@ -142,7 +164,6 @@ impl Records {
                 ReadRecordResult::InputEmpty | ReadRecordResult::End => break,
             }
         }
-        self.parser.reset();
         // What is left is the unfinished cell, so that its length can be checked.
         (self.bounds[0], self.bounds[1], self.width) = (self.bounds[self.width], written, 1);
         None

@@ -53,7 +53,7 @@ pub fn read(mut text: Text, request: Request) -> Result<Grid> {
 }
 
 fn invalid(cause: impl ToString) -> DataError {
-    DataError::malformed("JSON", cause)
+    DataError::malformed("JSON", cause.to_string().replace("expected value", "expected a value (for NaN, write null)"))
 }
 
 #[derive(serde::Deserialize)]

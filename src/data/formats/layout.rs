@@ -125,6 +125,10 @@ impl Layout {
             _ => found,
         };
         self.names = (0..=found).filter(|&position| position != skipped).take(found).map(name_at).collect();
+        if trained.is_some_and(|trained| trained.width > found) {
+            self.notes
+                .push("The file has one column fewer than in training, which was taken to be the target.".to_owned());
+        }
         if request.options.header.is_none() && request.schema.is_none() {
             self.notes.push(format!(
                 "The first row looks like data, so the columns are named column_1 to column_{found}; \
@@ -165,10 +169,9 @@ fn table_start(head: &[HeadRow]) -> usize {
     let fullest = head.iter().map(|row| row.filled).max().unwrap_or(0);
     let is_sparse = |row: &HeadRow| {
         let is_index_header = row.cell(0).is_empty() && row.filled + 1 == width;
-        let is_detail = row.cells.len() < width && row.filled <= 2 && row.filled < fullest;
-        (row.is_comment() && row.cells.len() != width)
-            || is_detail
-            || (3 * row.filled <= 2 * fullest && !is_index_header)
+        let is_short_header = row.cells.len() + 1 == width && row.filled > 1 && !row.sorts.contains(&Sort::Value);
+        let has_few_cells = 3 * row.filled <= 2 * fullest && !is_index_header && !is_short_header;
+        has_few_cells || (row.is_comment() && row.cells.len() != width)
     };
     let sparse = head.iter().take_while(|row| is_sparse(row)).count();
     let heads_table = |start: usize| {

@@ -1,14 +1,19 @@
 //! Finds a file's format from its first bytes and reads it into a grid.
 
+mod arff;
 mod delimited;
 mod dialect;
 mod json;
 mod layout;
+mod parquet;
 mod rows;
 mod text;
+mod xlsx;
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::Read;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use super::grid::{Grid, Request};
@@ -29,6 +34,13 @@ impl<'a> Source<'a> {
         })
     }
 
+    fn bytes(self) -> Result<Cow<'a, [u8]>> {
+        Ok(match self {
+            Self::Path(path) => std::fs::read(path)?.into(),
+            Self::Bytes(bytes) => bytes.into(),
+        })
+    }
+
     fn size(self) -> Result<u64> {
         Ok(match self {
             Self::Path(path) => path.metadata()?.len(),
@@ -44,10 +56,29 @@ pub fn read(source: Source, request: Request) -> Result<Grid> {
     let grid = match magic[..] {
         [0xD0, 0xCF, 0x11, 0xE0, ..] => Err(DataError::Unsupported("an old or password-protected Office document")),
         [b'%', b'P', b'D', b'F', b'-', ..] => Err(DataError::Unsupported("a PDF document")),
-        [0x1F, 0x8B, ..] => read_text(Text::gzipped(source.open()?, request.limits)?, request),
+        [b'P', b'K', 3, 4, ..] => guarded("xlsx", || xlsx::read(&source.bytes()?, request)),
+        [b'P', b'A', b'R', b'1', ..0x20, ..] => {
+            guarded("Parquet", || parquet::read(source.bytes()?.into_owned(), request))
+        }
+        [0x1F, 0x8B, ..] => read_gzipped(source, request),
         _ => read_text(Text::plain(source.open()?, request.limits)?, request),
     }?;
     if grid.rows == 0 { Err(DataError::NoRows) } else { Ok(grid) }
+}
+
+/// The libraries for binary formats panic on some damaged files.
+fn guarded(format: &'static str, read: impl FnOnce() -> Result<Grid>) -> Result<Grid> {
+    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(DataError::malformed(format, "it is damaged")))
+}
+
+fn read_gzipped(source: Source, request: Request) -> Result<Grid> {
+    let open = || Text::gzipped(source.open()?, request.limits);
+    let text = open()?;
+    // JSON is held whole, so its size is checked first.
+    if json::starts(text.pending().trim_ascii_start()) {
+        open()?.skip_rest()?;
+    }
+    read_text(text, request)
 }
 
 fn read_text(text: Text, request: Request) -> Result<Grid> {
@@ -56,6 +87,8 @@ fn read_text(text: Text, request: Request) -> Result<Grid> {
         Err(DataError::Empty)
     } else if json::starts(start) {
         json::read(text, request)
+    } else if arff::starts(start) {
+        arff::read(text, request)
     } else if start.starts_with(b"```") {
         Err(DataError::Unsupported("wrapped in a Markdown code fence (```), which must be removed"))
     } else if text::is_binary(start) {

@@ -1,6 +1,7 @@
 //! Gathers the rows of a CSV file or a sheet into columns, and leaves out those that are not data.
 
 use super::layout::Layout;
+use crate::data::cell::{Gaps, Meaning};
 use crate::data::grid::{Cells, Grid, Request, map_columns};
 use crate::data::notes::counted;
 
@@ -8,6 +9,10 @@ const TOTALS: [&str; 7] = ["total", "totals", "total:", "grand total", "sum", "s
 
 pub fn is_blank(cell: &[u8]) -> bool {
     cell.iter().all(|&byte| byte.is_ascii_whitespace() || byte == 0x1A)
+}
+
+fn is_total(cell: &[u8]) -> bool {
+    TOTALS.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(cell.trim_ascii()))
 }
 
 pub struct Rows {
@@ -68,7 +73,7 @@ impl Rows {
         };
         tally.rows += 1;
         tally.filled_end = tally.rows;
-        if TOTALS.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(first.trim_ascii())) {
+        if is_total(first) {
             tally.totals += 1;
             tally.totals_end = tally.rows;
         }
@@ -101,7 +106,16 @@ impl Rows {
         });
     }
 
-    pub fn finish(mut self, layout: Layout) -> Grid {
+    /// "Total" may be a level too: one that the model knows, or in a row with other words.
+    fn holds_totals(&self, row: usize, request: Request) -> bool {
+        let words =
+            self.columns.iter().filter(|column| Meaning::of(&column.spelling(row), &Gaps::default()) == Meaning::Other);
+        let mut levels =
+            request.schema.iter().flat_map(|schema| &schema.columns).flat_map(|column| column.reading.levels());
+        words.count() <= 1 && !levels.any(|level| is_total(level.as_bytes()))
+    }
+
+    pub fn finish(mut self, layout: Layout, request: Request) -> Grid {
         let (tally, mut notes) = (self.tally, layout.notes);
         self.tally.rows = if tally.filled_end > 0 { tally.filled_end } else { tally.rows };
         let left_out = if self.keeps_empty { tally.rows - self.tally.rows } else { tally.empty };
@@ -114,7 +128,11 @@ impl Rows {
                 counted(tally.empty - left_out, "empty row")
             ));
         }
-        if tally.totals == 1 && tally.totals_end == tally.filled_end && tally.filled_end > 2 {
+        if tally.totals == 1
+            && tally.totals_end == tally.filled_end
+            && tally.filled_end > 2
+            && self.holds_totals(tally.filled_end - 1, request)
+        {
             self.tally.rows -= 1;
             notes.push("Left out the last row, which holds totals.".to_owned());
         }

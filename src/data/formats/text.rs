@@ -38,9 +38,23 @@ impl<'a> Text<'a> {
         Ok(text)
     }
 
-    /// What has been read and not yet consumed. Once the file has ended, it ends with a line feed.
+    /// What has been read and not yet consumed. Once the file has ended, it ends with a line end.
     pub fn pending(&self) -> &[u8] {
         &self.pending
+    }
+
+    /// What is pending, less a final carriage return whose line feed may be yet to come.
+    pub fn settled(&self) -> &[u8] {
+        self.pending.strip_suffix(b"\r").filter(|_| !self.ended).unwrap_or(&self.pending)
+    }
+
+    /// Reads to the end without keeping anything, which is how a file past the limit is refused in little memory.
+    pub fn skip_rest(mut self) -> Result<()> {
+        while !self.ended {
+            self.pending.clear();
+            self.read_more(FIRST_BYTES)?;
+        }
+        Ok(())
     }
 
     pub fn has_ended(&self) -> bool {
@@ -67,7 +81,7 @@ impl<'a> Text<'a> {
         self.limits.check_bytes(self.bytes_read)?;
         self.ended = read < bytes;
         self.decode_from(start)?;
-        if self.ended {
+        if self.ended && !matches!(self.pending.last(), None | Some(b'\n' | b'\r')) {
             self.pending.push(b'\n');
         }
         Ok(())

@@ -42,7 +42,18 @@ pub fn by_content(column: &Surveyed) -> Kind {
         || (strays <= 2 && strays * 4 <= filled)
         || (strays * 10 <= filled && varied(10))
         || (strays * 2 <= filled && few_spellings() && varied(20));
-    if numeric { Kind::Numeric } else { Kind::Categorical }
+    match numeric {
+        true if is_date_name(&column.cells.name) && column.count_strays(Kind::Datetime) == 0 => Kind::Datetime,
+        true => Kind::Numeric,
+        false => Kind::Categorical,
+    }
+}
+
+/// Under such a name, 45322 and 20240131 are dates.
+fn is_date_name(name: &str) -> bool {
+    let is_date =
+        |word: &str| ["date", "datetime", "timestamp", "dob"].iter().any(|known| known.eq_ignore_ascii_case(word));
+    name.ends_with("Date") || name.split(|character: char| !character.is_alphabetic()).any(is_date)
 }
 
 /// Tells identifiers, codes and free text from measurements and categories.

@@ -85,6 +85,9 @@ fn type_column(
         }
         Kind::Datetime => {
             let order = conventions.date_order(&column, None, notes)?;
+            if column.survey.numbers > column.survey.dates {
+                notes.push(format!("In {}, numbers were read as dates; column_kinds overrides that.", quoted(&name)));
+            }
             let strays = column.note_strays(Kind::Datetime, notes) > 0;
             let values = column.into_moments(order);
             let missing = count_gaps(&values);
