@@ -40,7 +40,8 @@ fn time_model(source: Source, target: &str) -> Result<()> {
     let training_ms = start.elapsed().as_secs_f64() * 1e3;
 
     let profile = profile(source, &options, &limits)?;
-    let row: Map<_, _> = profile.columns.into_iter().map(|column| column.name).zip(profile.preview[0].clone()).collect();
+    let row: Map<_, _> =
+        profile.columns.into_iter().map(|column| column.name).zip(profile.preview[0].clone()).collect();
     let body = json!({"rows": [row]}).to_string();
     let start = Instant::now();
     for _ in 0..REQUESTS {

@@ -13,6 +13,8 @@ mod profile;
 mod schema;
 mod spreadsheet;
 mod table;
+#[cfg(test)]
+mod tests;
 mod typing;
 
 pub use batch::read_as;

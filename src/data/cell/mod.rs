@@ -23,6 +23,10 @@ impl Meaning {
         if gaps.has_text(text) {
             return Self::Gap;
         }
+        // Most words need no parsing: only `inf` is a number with no digit.
+        if !text.contains(['f', 'F']) && text.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_digit()) {
+            return Self::Other;
+        }
         let number = Number::parse(text).map(Self::Number);
         number.or_else(|| Moment::parse(text).map(Self::Date)).unwrap_or(Self::Other)
     }

@@ -12,7 +12,9 @@ pub fn is_blank(cell: &[u8]) -> bool {
 }
 
 fn is_total(cell: &[u8]) -> bool {
-    TOTALS.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(cell.trim_ascii()))
+    let cell = cell.trim_ascii();
+    cell.first().is_some_and(u8::is_ascii_alphabetic)
+        && TOTALS.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(cell))
 }
 
 pub struct Rows {

@@ -2,6 +2,8 @@
 //! is stored in model files, and never sees the target.
 
 mod dates;
+#[cfg(test)]
+mod tests;
 mod words;
 
 use std::sync::{Arc, OnceLock};
