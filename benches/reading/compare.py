@@ -25,7 +25,7 @@ print(json.dumps({"seconds": time.perf_counter() - start, "rows": rows}))
 def write_file(path: Path, megabytes: int) -> None:
     """An export of 21 columns: a row number, measurements with gaps, counts, categories and a date."""
     import numpy as np
-    import pyarrow as pa  # type: ignore[import-untyped]
+    import pyarrow as pa
     from pyarrow import csv
 
     random = np.random.default_rng(0)

@@ -20,6 +20,10 @@ pub enum DataError {
     NoRows,
     #[error("the file is {0}; save the table as CSV, xlsx, Parquet, ARFF, JSON or JSON Lines")]
     Unsupported(&'static str),
+    #[error(
+        "the JSON is not a list of rows; send {{\"rows\": [{{\"column\": value}}]}}, or use orient=\"records\" in pandas"
+    )]
+    NotRows,
     #[error("the file is not valid {format}: {cause}; correct it or export it again")]
     Malformed { format: &'static str, cause: String },
     #[error(
@@ -31,6 +35,8 @@ pub enum DataError {
     UnclosedQuote { line: usize },
     #[error("the column name {} is repeated; rename one, or set header=false if that row is data", quoted(.0))]
     RepeatedColumn(String),
+    #[error("the encoding {} is unknown; set encoding to a name such as utf-8 or windows-1252", quoted(.0))]
+    UnknownEncoding(String),
     #[error("the workbook has no sheet {}; set sheet to one of {}", quoted(.name), quoted_list(.sheets))]
     UnknownSheet { name: String, sheets: Vec<String> },
     #[error("there is no column {}{}", quoted(.name), suggestion(.nearest))]

@@ -31,6 +31,9 @@ pub struct ReadOptions {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[param(inline)]
     pub decimal: Option<DecimalMark>,
+    /// The encoding of a text file, such as `windows-1252`, `utf-16le` or `shift_jis`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub encoding: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -1,4 +1,5 @@
 //! Dates and times as seconds since 1970. A time with an offset is moved to UTC; any other stays as written.
+//! A time with no date falls on the first day of 1970.
 
 use jiff::civil::{Date, DateTime, Time, date};
 use jiff::tz::Offset;
@@ -51,13 +52,16 @@ impl Moment {
     }
 
     pub fn parse(text: &str) -> Option<Self> {
-        if !(6..=60).contains(&text.len()) || !text.bytes().any(|byte| !byte.is_ascii_alphanumeric()) {
+        if !(4..=60).contains(&text.len()) || !text.bytes().any(|byte| !byte.is_ascii_alphanumeric()) {
             return None;
         }
         let (day, clock) = match text.find(':') {
             Some(colon) => {
                 let (day, clock) = text.split_at(text[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len());
-                (day.trim_end_matches(['T', ' ', ',']), seconds_of_clock(clock)?)
+                (
+                    if day.is_empty() { "1970-01-01" } else { day.trim_end_matches(['T', ' ', ',']) },
+                    seconds_of_clock(clock)?,
+                )
             }
             None => (text, 0.0),
         };
@@ -165,5 +169,9 @@ pub fn moment_from_number(number: f64) -> Option<f64> {
 /// ISO 8601, with no time at midnight. None beyond the year 9999.
 pub fn moment_text(seconds: f64) -> Option<String> {
     let moment: DateTime = Offset::UTC.to_datetime(Timestamp::from_millisecond((seconds * 1e3).round() as i64).ok()?);
-    Some(if moment.time() == Time::midnight() { moment.date().to_string() } else { moment.to_string() })
+    Some(match moment.time() {
+        time if time == Time::midnight() => moment.date().to_string(),
+        time if (0.0..DAY).contains(&seconds) => time.to_string(),
+        _ => moment.to_string(),
+    })
 }

@@ -7,8 +7,9 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::dialect::{Dialect, Records, leading_line_ends};
+use super::dialect::{Dialect, leading_line_ends};
 use super::layout::{HEAD_ROWS, HeadRow, Layout};
+use super::records::Records;
 use super::rows::{Rows, is_blank};
 use super::text::Text;
 use crate::data::grid::{Grid, Request};
@@ -155,7 +156,14 @@ impl Reader<'_> {
             if found != expected && (found > self.limits.max_columns || !self.layout.admits(records.cells())) {
                 return Err(DataError::Ragged { line: line(offset), found, expected });
             }
-            rows.push(records.cells(), self.places);
+            if self.dialect.swallows_lines(&bytes[offset..offset + length]) {
+                return Err(DataError::UnclosedQuote { line: line(offset) });
+            }
+            if self.layout.repeats_header(records.cells()) {
+                rows.pass_header();
+            } else {
+                rows.push(records.cells(), self.places);
+            }
             offset += length;
         }
     }

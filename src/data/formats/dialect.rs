@@ -1,8 +1,8 @@
-//! How a text file separates its cells, and the splitting of its bytes into records.
+//! How a text file separates and quotes its cells and ends its lines.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
-use csv_core::{ReadRecordResult, ReaderBuilder};
 use csv_nose::{Quote, Sniffer};
 
 use crate::data::Delimiter::{self, Bar, Comma, Semicolon, Space, Tab};
@@ -50,24 +50,58 @@ impl Dialect {
         if !self.padded_quotes {
             return prepared;
         }
-        let (mut quoted, mut closed_at) = (false, None);
-        for at in memchr::memchr_iter(b'"', bytes) {
-            if quoted {
-                (quoted, closed_at) = (false, Some(at + 1));
-                continue;
-            }
-            let start = bytes[..at].iter().rposition(|&byte| byte != b' ').map_or(0, |before| before + 1);
-            if start == 0 || [self.delimiter.byte(), b'\n', b'\r'].contains(&bytes[start - 1]) {
-                quoted = true;
-                if start < at {
-                    prepared.to_mut().swap(start, at);
-                }
-            } else {
-                quoted = closed_at == Some(at);
+        for span in quoted_spans(bytes, &[self.delimiter.byte()]) {
+            let padding = bytes[..span.start].iter().rev().take_while(|&&byte| byte == b' ').count();
+            if padding > 0 {
+                prepared.to_mut().swap(span.start - padding, span.start);
             }
         }
         prepared
     }
+
+    /// Whether a quote that was meant as text has joined several lines into this record.
+    /// The quote that the parser took to close it then stands in the middle of a cell.
+    #[inline]
+    pub fn swallows_lines(self, record: &[u8]) -> bool {
+        let delimiter = [self.delimiter.byte()];
+        let ends_badly = |span: Range<usize>| {
+            let next = record[span.end..].iter().find(|&&byte| byte != b' ' || byte == delimiter[0]);
+            record[span].contains(&self.line_end)
+                && next.is_some_and(|next| ![delimiter[0], b'\n', b'\r'].contains(next))
+        };
+        memchr::memchr(self.line_end, record.trim_ascii_end()).is_some()
+            && quoted_spans(record, &delimiter).any(ends_badly)
+    }
+}
+
+/// The quoted cells of `bytes`, with their quotes. A quote opens a cell only at its start, padding aside.
+fn quoted_spans<'a>(bytes: &'a [u8], delimiters: &'a [u8]) -> impl Iterator<Item = Range<usize>> {
+    let opens = |&at: &usize| {
+        let before = bytes[..at].iter().rfind(|&byte| *byte != b' ' || delimiters.contains(byte));
+        before.is_none_or(|byte| delimiters.contains(byte) || matches!(byte, b'\n' | b'\r'))
+    };
+    let mut quotes = memchr::memchr_iter(b'"', bytes);
+    std::iter::from_fn(move || {
+        let start = quotes.find(opens)?;
+        while let Some(at) = quotes.next() {
+            if bytes.get(at + 1) != Some(&b'"') {
+                return Some(start..at + 1);
+            }
+            quotes.next();
+        }
+        Some(start..bytes.len())
+    })
+}
+
+/// With every quoted cell cut down to one letter, so that what it holds is not taken for a separator.
+fn without_quoted(bytes: &[u8]) -> Vec<u8> {
+    let (mut kept, mut from) = (Vec::new(), 0);
+    for span in quoted_spans(bytes, &USUAL.map(Delimiter::byte)) {
+        kept.extend_from_slice(&bytes[from..span.start]);
+        kept.push(b'q');
+        from = span.end;
+    }
+    [&kept, &bytes[from..]].concat()
 }
 
 pub fn leading_line_ends(bytes: &[u8]) -> &[u8] {
@@ -81,15 +115,16 @@ fn declared(start: &[u8]) -> Option<Delimiter> {
 }
 
 fn sniff(start: &[u8], request: Request) -> Delimiter {
-    let lines = start.split(|&byte| byte == b'\n' || byte == b'\r');
+    let unquoted = without_quoted(start);
+    let lines = unquoted.split(|&byte| byte == b'\n' || byte == b'\r');
     let lines: Vec<&[u8]> =
         lines.filter(|line| !line.trim_ascii().is_empty() && !line.starts_with(b"#")).take(SNIFFED_LINES).collect();
     let count = |delimiter: Delimiter| lines.iter().filter(|line| line.contains(&delimiter.byte())).count();
     let most = USUAL.into_iter().map(count).max().unwrap_or(0);
-    let is_one_column = lines.first().is_some_and(|first| !first.iter().any(|byte| b"\t|;,".contains(byte)))
-        && request
-            .schema
-            .is_some_and(|schema| schema.position_in_any_case(&String::from_utf8_lossy(lines[0])).is_some());
+    let first_line =
+        String::from_utf8_lossy(start.split(|&byte| byte == b'\n' || byte == b'\r').next().unwrap_or_default());
+    let is_one_column =
+        request.schema.is_some_and(|schema| schema.position_in_any_case(first_line.trim_matches('"')).is_some());
     if is_one_column {
         return USUAL.into_iter().min_by_key(|&delimiter| count(delimiter)).unwrap_or(Comma);
     }
@@ -111,74 +146,5 @@ fn sniff(start: &[u8], request: Request) -> Delimiter {
             let sniffed = sniffed.ok().map(|found| found.dialect.delimiter);
             candidates.into_iter().find(|delimiter| Some(delimiter.byte()) == sniffed).unwrap_or(first)
         }
-    }
-}
-
-/// Splits prepared bytes into records, and stops before one that they do not finish.
-pub struct Records {
-    parser: csv_core::Reader,
-    merges_separators: bool,
-    joined: Vec<u8>,
-    /// Cell `i` is `joined[bounds[i]..bounds[i + 1]]`.
-    bounds: Vec<usize>,
-    width: usize,
-}
-
-impl Records {
-    pub fn new(dialect: Dialect) -> Self {
-        let parser = ReaderBuilder::new().delimiter(dialect.delimiter.byte()).build();
-        Self {
-            parser,
-            merges_separators: dialect.delimiter == Space,
-            joined: vec![0; 1024],
-            bounds: vec![0; 64],
-            width: 0,
-        }
-    }
-
-    /// Reads the record at the start of `bytes` and gives its length. Stops soon after `most_cells`.
-    /// Gives None, and must not be called again, if the record is unfinished.
-    pub fn read(&mut self, bytes: &[u8], most_cells: usize) -> Option<usize> {
-        let (mut read, mut written) = (0, 0);
-        self.width = 0;
-        while read < bytes.len() {
-            let (result, more_read, more_written, more_cells) = self.parser.read_record(
-                &bytes[read..],
-                &mut self.joined[written..],
-                &mut self.bounds[1 + self.width..],
-            );
-            (read, written, self.width) = (read + more_read, written + more_written, self.width + more_cells);
-            match result {
-                ReadRecordResult::Record => {
-                    if self.merges_separators {
-                        self.drop_empty_cells();
-                    }
-                    return Some(read + usize::from(bytes[read - 1] == b'\r' && bytes.get(read) == Some(&b'\n')));
-                }
-                ReadRecordResult::OutputFull => self.joined.resize(2 * self.joined.len(), 0),
-                ReadRecordResult::OutputEndsFull if self.width > most_cells => {
-                    self.parser.reset();
-                    return Some(read);
-                }
-                ReadRecordResult::OutputEndsFull => self.bounds.resize(2 * self.bounds.len(), 0),
-                ReadRecordResult::InputEmpty | ReadRecordResult::End => break,
-            }
-        }
-        // What is left is the unfinished cell, so that its length can be checked.
-        (self.bounds[0], self.bounds[1], self.width) = (self.bounds[self.width], written, 1);
-        None
-    }
-
-    fn drop_empty_cells(&mut self) {
-        let capacity = self.bounds.len();
-        self.bounds.truncate(self.width + 1);
-        self.bounds.dedup();
-        self.width = self.bounds.len() - 1;
-        self.bounds.resize(capacity, 0);
-    }
-
-    #[inline]
-    pub fn cells(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
-        self.bounds[..=self.width].windows(2).map(|bounds| &self.joined[bounds[0]..bounds[1]])
     }
 }

@@ -43,8 +43,10 @@ pub fn read(mut text: Text, request: Request) -> Result<Grid> {
         let mut objects = serde_json::Deserializer::from_str(json).into_iter::<Object>().peekable();
         while let Some(object) = objects.next() {
             let object = object.map_err(invalid)?;
-            match object.rows().filter(|_| table.rows == 0 && objects.peek().is_none()) {
+            let is_alone = table.rows == 0 && objects.peek().is_none();
+            match object.rows().filter(|_| is_alone) {
                 Some(rows) => table.push_all(rows?)?,
+                None if is_alone && object.is_whole_table() => return Err(DataError::NotRows),
                 None => table.push(object)?,
             }
         }
@@ -84,6 +86,11 @@ impl<'a> Visitor<'a> for Object<'a> {
 }
 
 impl<'a> Object<'a> {
+    /// Whether this is a table by columns or by index, as pandas writes by default, rather than one row.
+    fn is_whole_table(&self) -> bool {
+        !self.0.is_empty() && self.0.iter().all(|(_, value)| value.get().starts_with(['{', '[']))
+    }
+
     /// The array of rows, if this object wraps one.
     fn rows(&self) -> Option<Result<&'a str>> {
         let wraps = |key: &str, value: &str| match value.strip_prefix('[') {

@@ -60,6 +60,8 @@ pub struct Layout {
     /// The index in the head of the first row of data.
     pub first_row: usize,
     pub headerless: bool,
+    /// Whether the header is unlike any row of data.
+    plain_header: bool,
     pub notes: Vec<String>,
 }
 
@@ -76,8 +78,13 @@ impl Layout {
             Some(_) => named.is_some() || positions.is_none() || names_over_values(first, body) > 0,
             None => is_header(first, body),
         });
-        let mut layout =
-            Self { names: first.cells.clone(), first_row: start, headerless: !has_header, notes: Vec::new() };
+        let mut layout = Self {
+            names: first.cells.clone(),
+            first_row: start,
+            headerless: !has_header,
+            plain_header: has_header && names_over_values(first, body) > 0,
+            notes: Vec::new(),
+        };
         if start > 0 {
             layout.notes.push(format!(
                 "Left out {} above the table, from {}.",
@@ -138,6 +145,12 @@ impl Layout {
         Ok(())
     }
 
+    /// Files that were joined end to end have their header again among the rows.
+    #[inline]
+    pub fn repeats_header<'a>(&self, cells: impl Iterator<Item = &'a [u8]>) -> bool {
+        self.plain_header && cells.map(<[u8]>::trim_ascii).eq(self.names.iter().map(String::as_bytes))
+    }
+
     /// Whether a row of another width than the header's differs from it only by blanks.
     pub fn admits<'a>(&self, cells: impl ExactSizeIterator<Item = &'a [u8]> + Clone) -> bool {
         let spare_names = self.names.get(cells.len()..).unwrap_or_default();
@@ -188,7 +201,7 @@ fn table_start(head: &[HeadRow]) -> usize {
 
 fn holds_values(rows: &[HeadRow], column: usize) -> bool {
     let count = |sort| rows.iter().filter(|row| row.sort(column) == sort).count();
-    count(Sort::Value) > 4 * count(Sort::Word)
+    count(Sort::Value) >= (4 * count(Sort::Word)).max(1)
 }
 
 /// How many columns of numbers or dates have a word on top that is not one of their own stray cells.

@@ -6,6 +6,7 @@ mod dialect;
 mod json;
 mod layout;
 mod parquet;
+mod records;
 mod rows;
 mod text;
 mod xlsx;
@@ -61,7 +62,7 @@ pub fn read(source: Source, request: Request) -> Result<Grid> {
             guarded("Parquet", || parquet::read(source.bytes()?.into_owned(), request))
         }
         [0x1F, 0x8B, ..] => read_gzipped(source, request),
-        _ => read_text(Text::plain(source.open()?, request.limits)?, request),
+        _ => read_text(Text::new(source.open()?, false, request)?, request),
     }?;
     if grid.rows == 0 { Err(DataError::NoRows) } else { Ok(grid) }
 }
@@ -72,7 +73,7 @@ fn guarded(format: &'static str, read: impl FnOnce() -> Result<Grid>) -> Result<
 }
 
 fn read_gzipped(source: Source, request: Request) -> Result<Grid> {
-    let open = || Text::gzipped(source.open()?, request.limits);
+    let open = || Text::new(source.open()?, true, request);
     let text = open()?;
     // JSON is held whole, so its size is checked first.
     if json::starts(text.pending().trim_ascii_start()) {
@@ -92,7 +93,7 @@ fn read_text(text: Text, request: Request) -> Result<Grid> {
     } else if start.starts_with(b"```") {
         Err(DataError::Unsupported("wrapped in a Markdown code fence (```), which must be removed"))
     } else if text::is_binary(start) {
-        Err(DataError::Unsupported("binary, or UTF-16 with no byte-order mark"))
+        Err(DataError::Unsupported("binary, or UTF-16 with no byte-order mark (for which, set encoding)"))
     } else {
         delimited::read(text, request)
     }

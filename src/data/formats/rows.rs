@@ -30,6 +30,7 @@ struct Tally {
     /// The count of rows up to the last that has a filled cell.
     filled_end: usize,
     empty: usize,
+    headers: usize,
     totals: usize,
     /// The count of rows up to the last that is labelled as a total.
     totals_end: usize,
@@ -82,6 +83,10 @@ impl Rows {
         true
     }
 
+    pub fn pass_header(&mut self) {
+        self.tally.headers += 1;
+    }
+
     pub fn pad(&mut self) {
         self.columns.iter_mut().for_each(|column| column.pad_to(self.tally.rows));
     }
@@ -98,6 +103,7 @@ impl Rows {
                 rows: tally.rows + added.rows,
                 filled_end: moved(added.filled_end, tally.filled_end),
                 empty: tally.empty + added.empty,
+                headers: tally.headers + added.headers,
                 totals: tally.totals + added.totals,
                 totals_end: moved(added.totals_end, tally.totals_end),
             };
@@ -129,6 +135,9 @@ impl Rows {
                 "Kept {}, so that predictions stay in step.",
                 counted(tally.empty - left_out, "empty row")
             ));
+        }
+        if tally.headers > 0 {
+            notes.push(format!("Left out {} of the header among the rows.", counted(tally.headers, "repeat")));
         }
         if tally.totals == 1
             && tally.totals_end == tally.filled_end

@@ -6,6 +6,7 @@ use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Decoder, Encoding, UTF_8};
 use flate2::read::MultiGzDecoder;
 
+use crate::data::grid::Request;
 use crate::data::{DataError, Limits, Result};
 
 /// Enough to tell the format and, in most files, the layout.
@@ -23,17 +24,19 @@ pub struct Text<'a> {
 }
 
 impl<'a> Text<'a> {
-    pub fn plain(input: Box<dyn Read + Send + 'a>, limits: &'a Limits) -> Result<Self> {
-        Self::start(input, false, limits)
-    }
-
-    pub fn gzipped(input: Box<dyn Read + Send + 'a>, limits: &'a Limits) -> Result<Self> {
-        Self::start(Box::new(MultiGzDecoder::new(input)), true, limits)
-    }
-
-    fn start(input: Box<dyn Read + Send + 'a>, gzipped: bool, limits: &'a Limits) -> Result<Self> {
-        let pending = Vec::with_capacity(1000);
-        let mut text = Self { input, gzipped, limits, decoder: None, pending, bytes_read: 0, ended: false };
+    pub fn new(input: Box<dyn Read + Send + 'a>, gzipped: bool, request: Request<'a>) -> Result<Self> {
+        let named = |label: &String| {
+            Encoding::for_label(label.as_bytes()).ok_or_else(|| DataError::UnknownEncoding(label.clone()))
+        };
+        let mut text = Self {
+            input: if gzipped { Box::new(MultiGzDecoder::new(input)) } else { input },
+            gzipped,
+            limits: request.limits,
+            decoder: request.options.encoding.as_ref().map(named).transpose()?.map(Encoding::new_decoder),
+            pending: Vec::with_capacity(1000),
+            bytes_read: 0,
+            ended: false,
+        };
         text.read_more(FIRST_BYTES)?;
         Ok(text)
     }
@@ -98,14 +101,17 @@ impl<'a> Text<'a> {
             decoder.decode_to_utf8_without_replacement(&raw, &mut self.pending[start..], self.ended);
         self.pending.truncate(start + written);
         if result != encoding_rs::DecoderResult::InputEmpty {
-            return Err(DataError::malformed(decoder.encoding().name(), "it mixes encodings or is not text"));
+            return Err(DataError::malformed(
+                decoder.encoding().name(),
+                "it mixes encodings, or the setting encoding must name its own",
+            ));
         }
         Ok(())
     }
 
     pub fn encoding_note(&self) -> Option<String> {
         let encoding = self.decoder.as_ref()?.encoding();
-        (encoding != UTF_8).then(|| format!("The text was read as {}.", encoding.name()))
+        (encoding != UTF_8).then(|| format!("The text was read as {}; set encoding to change that.", encoding.name()))
     }
 }
 
@@ -117,7 +123,8 @@ fn encoding_of(bytes: &[u8], ended: bool) -> &'static Encoding {
     }
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(&bytes[..bytes.len().min(Encoding::utf8_valid_up_to(bytes) + FIRST_BYTES)], false);
-    detector.guess(None, Utf8Detection::Allow)
+    // A table has little prose to go by. The hint of a Western domain keeps a lone £ or ° in Windows-1252.
+    detector.guess(Some(b"uk"), Utf8Detection::Allow)
 }
 
 /// Text has next to no control characters besides white space.

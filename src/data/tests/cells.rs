@@ -72,7 +72,9 @@ fn dates_are_read_as_people_write_them() {
         }
     }
     assert_eq!(first_column(&read(file_of("visit date", [45322, 20240131]))), json!(["2024-01-31", "2024-01-31"]));
-    for cell in ["2024-02-30", "1.2.10", "10-20", "12:30"] {
+    assert_eq!(first_column(&read(file_of("x", ["9:30", "2:05 pm"]))), json!(["09:30:00", "14:05:00"]));
+    assert_eq!(read(file_of("x", ["1:16", "1:32", "1:16", "1:32", "1:64"])).columns[0].kind, Kind::Categorical);
+    for cell in ["2024-02-30", "1.2.10", "10-20"] {
         assert_eq!(read(file_of("x", [cell])).columns[0].kind, Kind::Categorical, "{cell}");
     }
 }

@@ -29,6 +29,7 @@ fn a_file_as_people_save_it_reads_like_the_clean_one() {
         ("padded title", format!("Winter report,,,\n,,,\n{CLEAN}")),
         ("comments", format!("# made by hand; do not edit\n{CLEAN}")),
         ("units", CLEAN.replacen('\n', "\nyears,mg,,\n", 1)),
+        ("joined files", CLEAN.replace("28,", "age,dose,city,y\n28,")),
         ("totals", format!("{CLEAN}Total,1198.75,,\n")),
         ("decomposed accents", CLEAN.replace("52,1200.25,Zü", "52,1200.25,Zu\u{308}")),
     ];
@@ -52,6 +53,32 @@ fn a_file_as_people_save_it_reads_like_the_clean_one() {
 fn an_encoding_is_found_when_the_first_accent_comes_late() {
     let text = format!("city,y\n{}Zürich,b\nZürich,b\n", "Bern,a\n".repeat(60_000));
     assert_eq!(read(encoding_rs::WINDOWS_1252.encode(&text).0).columns[0].top_levels[1].level, "Zürich");
+}
+
+#[test]
+fn legacy_encodings_are_told_apart() {
+    use encoding_rs::{GBK, SHIFT_JIS, WINDOWS_1251, WINDOWS_1252};
+    for (encoding, name) in [
+        (WINDOWS_1252, "£"),
+        (WINDOWS_1252, "temp (°C)"),
+        (WINDOWS_1251, "возраст пациента"),
+        (SHIFT_JIS, "患者さんの年齢"),
+        (GBK, "患者的年龄和性别"),
+    ] {
+        let text = format!("{name},y\n{}", format!("{name} 1,2\n").repeat(5));
+        assert_eq!(names(&read(encoding.encode(&text).0))[0], name);
+    }
+    assert_eq!(names(&read_with(b"\xB5g,y\n1,2\n", json!({"encoding": "latin1"})).unwrap())[0], "µg");
+}
+
+#[test]
+fn separators_inside_cells_do_not_change_the_dialect() {
+    assert_eq!(names(&read(file_of("remark", ["one\nand; two\nand; three"; 9]))), ["remark", "y"]);
+    assert_eq!(
+        names(&read(format!("dose, mg;kg;y\n{}", "1,5;70,25;0\n2;81,5;1\n".repeat(9)))),
+        ["dose, mg", "kg", "y"]
+    );
+    assert_eq!(read("size,y\n3\" pipe,1\n4\" pipe,2\n").preview[1][0], "4\" pipe");
 }
 
 #[test]
@@ -100,6 +127,7 @@ fn a_damaged_file_is_refused_with_its_cause() {
     assert_mentions(&refusal("a,b,y\r\n1,2,3\r\n\r\n4,5\r\n6,7,8\r\n"), &["line 4", "2 cells", "has 3"]);
     assert_mentions(&refusal("a,b\nx,y,z\nq,r,s\n"), &["line 2"]);
     assert_mentions(&refusal("a,y\n1,x\n2,\"z\n3,x\n"), &["line 3", "never closed"]);
+    assert_mentions(&refusal("text\ty\n\"so\t1\nit\t0\n\"goes\t1\n"), &["line 2", "never closed"]);
     assert_mentions(&refusal(" \n"), &["empty"]);
     assert_mentions(&refusal("a,y\n"), &["no rows"]);
     assert_mentions(&refusal(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01"), &["binary"]);

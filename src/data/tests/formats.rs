@@ -65,6 +65,7 @@ fn json_is_read_in_its_three_shapes() {
 fn json_of_another_shape_is_refused_with_its_cause() {
     assert_mentions(&refusal(r#"{"rows": [{"x": 1}], "treshold": 0.5}"#), &["`treshold`"]);
     assert_mentions(&refusal(r#"{"rows": [[1, 2]]}"#), &["a row such as"]);
+    assert_mentions(&refusal(r#"{"x": {"0": 1, "1": 2}, "y": {"0": 3, "1": 4}}"#), &["records"]);
     assert_mentions(&refusal(r#"{"rows": []}"#), &["no rows"]);
     assert_mentions(&refusal(r#"[{"x": 1, "x": 2}]"#), &["row 1", "`x`"]);
     assert_mentions(&refusal("{\"x\": 1}\n{\"x\": NaN}\n"), &["line 2", "null"]);

@@ -28,7 +28,9 @@ pub fn by_content(column: &Surveyed) -> Kind {
         |text: &str| Gaps::is_usual(text) || PLACEHOLDERS.iter().any(|word| word.eq_ignore_ascii_case(text));
     let filled =
         column.filled() - column.texts().filter(|text| is_placeholder(text.0)).map(|text| text.2).sum::<usize>();
-    if dates * 5 >= filled * 4 {
+    // Beside the titre `1:64`, `1:16` is no time of day.
+    let is_ratio = |text: &str| text.contains(':') && text.bytes().all(|byte| byte == b':' || byte.is_ascii_digit());
+    if dates * 5 >= filled * 4 && !column.texts().any(|text| text.1 == Meaning::Other && is_ratio(text.0)) {
         return Kind::Datetime;
     }
     let strays = filled.saturating_sub(numbers);
