@@ -75,7 +75,9 @@ fn seconds_of(day: Date) -> f64 {
 }
 
 fn abbreviates(word: &str, name: &str) -> bool {
-    word.len() >= 3 && name.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
+    word.len() >= 3
+        && word.as_bytes()[0].is_ascii_alphabetic()
+        && name.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
 }
 
 fn parse_day(text: &str) -> Option<(Date, DateForm)> {
@@ -120,7 +122,11 @@ fn numbered_day(first: i8, second: i8, year: i16, dotted: bool) -> Option<(Date,
 
 /// A day, a month or an hour.
 fn small(text: &str) -> Option<i8> {
-    let digits = ["st", "nd", "rd", "th"].iter().find_map(|ending| text.strip_suffix(ending)).unwrap_or(text);
+    let digits = if text.len() <= 2 {
+        text
+    } else {
+        ["st", "nd", "rd", "th"].iter().find_map(|ending| text.strip_suffix(ending))?
+    };
     digits.parse().ok().filter(|_| digits.len() <= 2)
 }
 

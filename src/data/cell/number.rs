@@ -73,7 +73,9 @@ fn without_currency(text: &str) -> &str {
     // A code of letters needs its space: `EUR12` is more often a label than a price.
     let prefix = |code: &str| text.strip_prefix(code).filter(|rest| code.ends_with('$') || rest.starts_with(' '));
     let suffix = |code: &str| text.strip_suffix(code).filter(|rest| rest.ends_with(' '));
-    let may_have_code = text.bytes().any(|byte| byte == b' ' || byte == b'$');
+    let may_have_code = (text.starts_with(char::is_alphabetic)
+        || text.ends_with(|last: char| last.is_alphabetic() || last == '$'))
+        && text.contains([' ', '$']);
     let uncoded = may_have_code.then(|| CURRENCY_CODES.iter().find_map(|code| prefix(code).or_else(|| suffix(code))));
     uncoded.flatten().unwrap_or(text).trim_matches(is_symbol)
 }
@@ -82,6 +84,10 @@ fn unsigned(text: &str) -> Option<(f64, NumberForm)> {
     if !text.starts_with(|first: char| first.is_ascii_digit() || first == '.' || first == ',') {
         let infinite = ["inf", "infinity", "∞"].iter().any(|word| text.eq_ignore_ascii_case(word));
         return infinite.then_some((f64::INFINITY, NumberForm::Plain));
+    }
+    // Dates and most codes end here.
+    if text.bytes().any(|byte| !matches!(byte, b'0'..=b'9' | b'.' | b',' | b' ' | b'\'' | b'e' | b'E' | b'+' | b'-')) {
+        return None;
     }
     let (body, exponent) = text.split_at(text.find(['e', 'E']).unwrap_or(text.len()));
     let mark_of = |byte| if byte == b',' { Comma } else { Point };
