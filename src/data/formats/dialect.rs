@@ -6,6 +6,7 @@ use std::ops::Range;
 use csv_nose::{Quote, Sniffer};
 
 use crate::data::Delimiter::{self, Bar, Comma, Semicolon, Space, Tab};
+use crate::data::Schema;
 use crate::data::grid::Request;
 
 /// The rarer a character is inside cells, the earlier it stands.
@@ -24,7 +25,8 @@ pub struct Dialect {
 
 impl Dialect {
     pub fn new(start: &[u8], request: Request) -> Self {
-        let delimiter = request.options.delimiter.or(declared(start)).unwrap_or_else(|| sniff(start, request));
+        let trained = || request.schema.and_then(|schema| by_names(start, schema));
+        let delimiter = request.options.delimiter.or(declared(start)).or_else(trained).unwrap_or_else(|| sniff(start));
         let padded_quotes = delimiter != Space && memchr::memmem::find(start, b" \"").is_some();
         let count = |byte| memchr::memchr_iter(byte, start).count();
         Self { delimiter, padded_quotes, line_end: if count(b'\r') > 2 * count(b'\n') { b'\r' } else { b'\n' } }
@@ -114,20 +116,28 @@ fn declared(start: &[u8]) -> Option<Delimiter> {
     USUAL.into_iter().find(|delimiter| delimiter.byte() == byte)
 }
 
-fn sniff(start: &[u8], request: Request) -> Delimiter {
+/// The training file's delimiter, if it splits the first line into all of a model's names.
+/// For a lone name it is a tab, so that decimal commas stay whole.
+fn by_names(start: &[u8], schema: &Schema) -> Option<Delimiter> {
+    let line = String::from_utf8_lossy(start.split(|&byte| byte == b'\n' || byte == b'\r').next()?);
+    let is_name = |cell: &&str| schema.position_in_any_case(cell.trim_matches('"')).is_some();
+    if is_name(&line.as_ref()) {
+        return Some(Tab);
+    }
+    let splits = |delimiter: &Delimiter| {
+        let cells = line.split(char::from(delimiter.byte()));
+        line.as_bytes().contains(&delimiter.byte()) && cells.filter(is_name).count() >= schema.columns().len().max(1)
+    };
+    schema.file.delimiter.filter(splits)
+}
+
+fn sniff(start: &[u8]) -> Delimiter {
     let unquoted = without_quoted(start);
     let lines = unquoted.split(|&byte| byte == b'\n' || byte == b'\r');
     let lines: Vec<&[u8]> =
         lines.filter(|line| !line.trim_ascii().is_empty() && !line.starts_with(b"#")).take(SNIFFED_LINES).collect();
     let count = |delimiter: Delimiter| lines.iter().filter(|line| line.contains(&delimiter.byte())).count();
     let most = USUAL.into_iter().map(count).max().unwrap_or(0);
-    let first_line =
-        String::from_utf8_lossy(start.split(|&byte| byte == b'\n' || byte == b'\r').next().unwrap_or_default());
-    let is_one_column =
-        request.schema.is_some_and(|schema| schema.position_in_any_case(first_line.trim_matches('"')).is_some());
-    if is_one_column {
-        return USUAL.into_iter().min_by_key(|&delimiter| count(delimiter)).unwrap_or(Comma);
-    }
     let candidates: Vec<Delimiter> = USUAL.into_iter().filter(|&delimiter| count(delimiter) * 10 > most * 8).collect();
     match candidates[..] {
         [] if count(Space) == lines.len() => Space,

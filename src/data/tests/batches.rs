@@ -75,6 +75,7 @@ fn a_batch_in_other_conventions_reads_rightly_or_is_refused() {
     assert_eq!(values(&batch(european, "y", "x;z\n1.234;0\n").unwrap()), json!([[1234.0]]));
     assert_eq!(values(&batch(european, "y", "x,z\n1.234,0\n").unwrap()), json!([[1.234]]));
     assert_eq!(values(&batch(european, "y", r#"{"x": 1.234}"#).unwrap()), json!([[1.234]]));
+    assert!(batch(&file_of("x", ["1,5", "2.000", "3"]), "y", "x,z\n1.234,0\n").is_err());
     for (file, cause) in [
         ("dose;grade;day\n1,234;b;\n", "set decimal"),
         ("dose,grade,day\n1.234,b,\n\"1,5\",b,\n", "set decimal"),

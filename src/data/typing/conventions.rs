@@ -69,7 +69,10 @@ impl<'a> Conventions<'a> {
                 Some(mark)
             }
             (Some((Comma, _)), None) if points == 0 && self.delimiter != Some(Delimiter::Comma) => Some(Comma),
-            (Some((Comma, _)), None) => (commas == 0 && self.delimiter == Some(Delimiter::Comma)).then_some(Point),
+            (Some((Comma, delimiter)), None) => {
+                (commas == 0 && self.delimiter == Some(Delimiter::Comma) && delimiter != self.delimiter)
+                    .then_some(Point)
+            }
             (_, None) => (commas == 0 || self.delimiter == Some(Delimiter::Comma)).then_some(Point),
         };
         let example = |mark: DecimalMark| {
