@@ -1,0 +1,133 @@
+//! Measures one recipe on one prepared dataset and prints the figures as JSON. `compare.py` runs
+//! it as `learners FOLDER THREADS RECIPE`; `measure_peer.py` takes the same steps for a peer.
+
+use std::error::Error;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use cpu_time::ProcessTime;
+use menagerie::compute::{Seed, Stop};
+use menagerie::features::{Feature, FeatureKind, Frame};
+use menagerie::learners::{Fitted, Predictor, Problem, Recipe};
+use menagerie::metrics::Probabilities;
+use ndarray::{Array2, Axis};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+const MOST_RUNS: usize = 5;
+const ENOUGH_SECONDS: f64 = 0.5;
+const BATCH_ROWS: usize = 256;
+
+type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
+
+#[derive(Deserialize)]
+struct Outline {
+    classes: usize,
+    levels: Vec<Option<u32>>,
+}
+
+#[derive(Serialize)]
+struct Measurement {
+    seconds: f64,
+    predict_seconds: f64,
+    cpu_seconds: f64,
+    estimated_seconds: f64,
+    log_loss: f64,
+    peak_bytes: u64,
+}
+
+fn main() -> Outcome<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let [folder, threads, recipe] = &arguments[..] else {
+        eprintln!("Run this benchmark with: python benches/learners/compare.py SUITE_DIR");
+        return Ok(());
+    };
+    let recipe: Recipe = serde_json::from_str(recipe)?;
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.parse()?).build()?;
+    let idle_bytes = memory_bytes("VmRSS")?;
+    let run = || pool.install(|| measure(Path::new(folder), &recipe, idle_bytes));
+    let mut best = run()?;
+    let mut spent = best.seconds;
+    for _ in 1..MOST_RUNS {
+        if spent >= ENOUGH_SECONDS {
+            break;
+        }
+        let next = run()?;
+        spent += next.seconds;
+        best.seconds = best.seconds.min(next.seconds);
+        best.predict_seconds = best.predict_seconds.min(next.predict_seconds);
+        best.cpu_seconds = best.cpu_seconds.min(next.cpu_seconds);
+    }
+    println!("{}", serde_json::to_string(&best)?);
+    Ok(())
+}
+
+/// Reads the data anew, so that no run finds the bins or the memo of the one before.
+fn measure(folder: &Path, recipe: &Recipe, idle_bytes: u64) -> Outcome<Measurement> {
+    let outline: Outline = serde_json::from_slice(&fs::read(folder.join("outline.json"))?)?;
+    let (test_rows, test_labels) =
+        read_part(folder, "test", &outline).map(|(frame, labels)| (frame.matrix(&every_row(&frame)), labels))?;
+    let (frame, labels) = read_part(folder, "train", &outline)?;
+    let problem = Problem {
+        frame: &frame,
+        labels: &labels,
+        weights: &vec![1.0; frame.rows()],
+        classes: outline.classes,
+        rows: &every_row(&frame),
+        watch: &[],
+        seed: Seed(0),
+        stop: &Stop::default(),
+        threads: rayon::current_num_threads(),
+    };
+    let (started, cpu_started) = (Instant::now(), ProcessTime::now());
+    let model = recipe.fit(&problem)?;
+    let fitted = Instant::now();
+    let batches = predict(&model, &test_rows);
+    let (finished, cpu_finished) = (Instant::now(), ProcessTime::now());
+    let work = recipe.cost(&problem.shape());
+    Ok(Measurement {
+        seconds: (finished - started).as_secs_f64(),
+        predict_seconds: (finished - fitted).as_secs_f64(),
+        cpu_seconds: cpu_finished.duration_since(cpu_started).as_secs_f64(),
+        estimated_seconds: (work.fit + work.predict_row * test_labels.len() as f64) / 1e9,
+        log_loss: log_loss(&batches, &test_labels),
+        peak_bytes: memory_bytes("VmHWM")? - idle_bytes,
+    })
+}
+
+fn predict(model: &Fitted, rows: &Array2<f32>) -> Vec<Probabilities> {
+    let batches: Vec<_> = rows.axis_chunks_iter(Axis(0), BATCH_ROWS).collect();
+    batches.into_par_iter().map(|batch| model.predict(batch)).collect()
+}
+
+fn log_loss(batches: &[Probabilities], labels: &[u32]) -> f64 {
+    let hit = |(row, &label): (usize, &u32)| f64::from(batches[row / BATCH_ROWS].get(row % BATCH_ROWS, label as usize));
+    labels.iter().enumerate().map(hit).map(|hit| -hit.clamp(1e-15, 1.0).ln()).sum::<f64>() / labels.len() as f64
+}
+
+fn every_row(frame: &Frame) -> Vec<u32> {
+    (0..frame.rows() as u32).collect()
+}
+
+fn read_part(folder: &Path, part: &str, outline: &Outline) -> Outcome<(Frame, Vec<u32>)> {
+    let mut bytes = fs::read(folder.join(format!("{part}.labels")))?;
+    let labels: Vec<u32> = bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
+    let mut file = File::open(folder.join(format!("{part}.values")))?;
+    let mut features = Vec::new();
+    for levels in &outline.levels {
+        file.read_exact(&mut bytes)?;
+        let kind = levels.map_or(FeatureKind::Numeric, |levels| FeatureKind::Categorical { levels });
+        features
+            .push(Arc::new(Feature::new(kind, bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect())));
+    }
+    Ok((Frame::new(labels.len(), features), labels))
+}
+
+fn memory_bytes(field: &str) -> Outcome<u64> {
+    let status = fs::read_to_string("/proc/self/status")?;
+    let kilobytes = status.lines().find(|line| line.starts_with(field)).and_then(|line| line.split_whitespace().nth(1));
+    Ok(kilobytes.ok_or("the process status has no memory figure")?.parse::<u64>()? * 1024)
+}
