@@ -1,5 +1,6 @@
 //! What all numeric work stands on: threads, seeds, stopping, and vector kernels.
 
+pub mod matrix;
 mod memo;
 mod pool;
 mod seed;
