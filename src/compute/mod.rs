@@ -1,5 +1,6 @@
 //! What all numeric work stands on: threads, seeds, stopping, and vector kernels.
 
+mod cholesky;
 pub mod matrix;
 mod memo;
 mod pool;
@@ -7,6 +8,7 @@ mod seed;
 mod stop;
 pub mod vector;
 
+pub use cholesky::Cholesky;
 pub use memo::Memo;
 pub use pool::TrainingPool;
 pub use seed::{Generator, Seed};

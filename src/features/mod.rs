@@ -1,9 +1,11 @@
 //! From a typed table to what learners see: a frame of numbers, its bins, and dense matrices.
 
 mod bins;
+mod components;
 mod dense;
 mod frame;
 
 pub use bins::{Bins, GAP_BIN};
+pub use components::Components;
 pub use dense::{DenseEncoder, Scaler, Scaling};
 pub use frame::{Feature, FeatureKind, Frame, LARGEST_VALUE};

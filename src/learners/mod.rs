@@ -16,7 +16,9 @@ pub(crate) mod testing;
 // Linear and neural
 
 // Distances and Gaussians
+mod calibration;
 
+pub use calibration::Calibration;
 pub use contract::{Damaged, FitError, Learner, Predictor, Work};
 pub use family::{Family, Fitted, Hyperparameters, Recipe};
 pub use objective::Objective;
