@@ -87,6 +87,7 @@ macro_rules! families {
 
 families! {
     // Trees
+    Gbdt: super::trees::Gbdt,
 
     // Oblivious trees
 

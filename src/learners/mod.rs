@@ -10,6 +10,7 @@ mod space;
 pub(crate) mod testing;
 
 // Trees
+mod trees;
 
 // Oblivious trees
 

@@ -1,0 +1,213 @@
+//! Gradient-boosted trees, grown leaf-wise on histograms: one tree a round for two classes,
+//! and one for each class otherwise.
+
+use ndarray::ArrayView2;
+use serde::{Deserialize, Serialize};
+
+use super::columns::Columns;
+use super::ensemble::Ensemble;
+use super::grower::Grower;
+use super::layout::Resolution;
+use super::matrix::Matrix;
+use super::parallel;
+use super::scores::Scores;
+use super::tree::Tree;
+use crate::compute::{Interrupted, Seed};
+use crate::features::FeatureKind;
+use crate::learners::early_stop::EarlyStop;
+use crate::learners::{Damaged, Dimension, FitError, Learner, Objective, Predictor, Problem, Shape, Work};
+use crate::metrics::Probabilities;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Gbdt {
+    /// The most rounds of boosting.
+    pub rounds: usize,
+    /// The share of its Newton step that each tree takes.
+    pub learning_rate: f32,
+    /// The most leaves of a tree.
+    pub leaves: usize,
+    /// The most splits between the root and a leaf. With 1 the model is additive.
+    pub max_depth: usize,
+    /// The fewest rows of a leaf, reckoned from its share of its parent's hessian.
+    pub min_leaf_rows: usize,
+    /// The L1 penalty on leaf values.
+    pub l1: f32,
+    /// The L2 penalty on leaf values.
+    pub l2: f32,
+    /// The share of the rows that each tree draws.
+    pub row_share: f32,
+    /// The share of the features that each tree draws.
+    pub feature_share: f32,
+    /// Whether a node tries one random threshold of each feature instead of all.
+    pub random_thresholds: bool,
+    /// The most ranges into which a number is cut.
+    pub max_bins: usize,
+    /// A category of at most this many levels is split one level against the rest; others into groups.
+    pub one_hot_levels: usize,
+    /// The fewest rows of a group of levels.
+    pub min_group_rows: usize,
+    /// Pulls rare levels to the middle of the ranking that forms groups. Levels with fewer rows stay out of it.
+    pub category_smoothing: f32,
+    /// More L2 penalty for the leaves of a split into groups.
+    pub category_l2: f32,
+}
+
+impl Default for Gbdt {
+    fn default() -> Self {
+        Self {
+            rounds: 300,
+            learning_rate: 0.05,
+            leaves: 20,
+            max_depth: 32,
+            min_leaf_rows: 10,
+            l1: 0.0,
+            l2: 1.0,
+            row_share: 0.9,
+            feature_share: 0.5,
+            random_thresholds: false,
+            max_bins: 255,
+            one_hot_levels: 8,
+            min_group_rows: 30,
+            category_smoothing: 10.0,
+            category_l2: 10.0,
+        }
+    }
+}
+
+impl Learner for Gbdt {
+    type Model = GbdtModel;
+
+    fn space(shape: &Shape) -> Vec<Dimension> {
+        let mut space = vec![
+            Dimension::real("learning_rate", 0.02, 0.2).log(),
+            Dimension::whole("leaves", 3, (shape.rows / 25).clamp(8, 200)).log(),
+            Dimension::options("max_depth", [1, 2, 3, 4, 6, 32, 32, 32, 32]),
+            Dimension::whole("min_leaf_rows", 2, (shape.rows / 15).clamp(2, 80)).log(),
+            Dimension::real("l1", 0.001, 2.0).log(),
+            Dimension::real("l2", 0.05, 20.0).log(),
+            Dimension::real("row_share", 0.5, 1.0),
+            Dimension::real("feature_share", (2.0 / (shape.features() as f64).sqrt()).clamp(0.1, 0.8) / 2.0, 1.0).log(),
+            Dimension::flag("random_thresholds"),
+        ];
+        if shape.numeric > 0 {
+            space.push(Dimension::options("max_bins", [16, 32, 64, 128, 255, 255]));
+        }
+        if shape.levels.iter().any(|&levels| levels > 3) {
+            space.extend([
+                Dimension::options("one_hot_levels", [3, 8, 32, 256]),
+                Dimension::whole("min_group_rows", 3, (shape.rows / 20).clamp(3, 100)).log(),
+                Dimension::real("category_smoothing", 1.0, 50.0).log(),
+                Dimension::real("category_l2", 1.0, 50.0).log(),
+            ]);
+        }
+        space
+    }
+
+    fn canonical(self) -> Self {
+        Self { leaves: self.leaves.min(1 << self.max_depth.min(30)), ..self }
+    }
+
+    fn cost(&self, shape: &Shape) -> Work {
+        let (rows, features) = (shape.rows as f64, shape.features() as f64);
+        let drawn = rows * f64::from(self.row_share);
+        let leaves = (self.leaves as f64).min(drawn / (1.5 * self.min_leaf_rows.max(1) as f64)).max(2.0);
+        let cells = (shape.numeric * self.max_bins.min(shape.rows / 3).min(100) + 4 * shape.dense_width(255)
+            - 4 * shape.numeric) as f64;
+        let share = f64::from(self.feature_share);
+        let tree = rows * 4.0
+            + drawn * leaves.log2() * (1.2 + 0.25 * features * share)
+            + leaves * (400.0 + 1.2 * cells * share);
+        let trees = (self.rounds * Objective { classes: shape.classes }.outputs()) as f64;
+        Work { fit: 3.0 * rows * features + trees * tree, predict_row: 3.0 * features + trees * (0.6 + 0.04 * leaves) }
+    }
+
+    fn fit(&self, problem: &Problem) -> Result<GbdtModel, FitError> {
+        let penalties = [self.l1, self.l2, self.category_l2, self.category_smoothing];
+        if !(1e-6..=10.0).contains(&self.learning_rate) || penalties.iter().any(|penalty| *penalty < 0.0) {
+            return Err(FitError::Failed("the learning rate is out of range, or a penalty is negative".into()));
+        }
+        let objective = Objective { classes: problem.classes };
+        let baseline = objective.baseline(&problem.priors());
+        let (trees, curve) = self.boost(problem, &baseline)?;
+        Ok(GbdtModel { objective, ensemble: Ensemble::new(problem.frame, trees, baseline.len(), 1), baseline, curve })
+    }
+}
+
+impl Gbdt {
+    fn boost(&self, problem: &Problem, baseline: &[f32]) -> Result<(Vec<Tree>, Vec<f32>), Interrupted> {
+        let columns = Columns::new(problem)?;
+        let columns = &columns.slices();
+        let matrix =
+            Matrix::new(problem, columns, Resolution { max_bins: self.max_bins, one_hot_levels: self.one_hot_levels })?;
+        let mut scores = Scores::new(problem, columns, baseline)?;
+        // Whole trees are the best work to share out; threads left over work inside a tree.
+        let teams = problem.threads.clamp(1, baseline.len());
+        let grower = |_| Grower::new(self, &matrix, columns, problem.rows.len(), problem.threads / teams, problem.stop);
+        let mut growers: Vec<Grower> = (0..teams).map(grower).collect();
+        let (mut trees, mut last_round, mut early_stop) = (Vec::new(), 0, EarlyStop::new(self.learning_rate));
+        for round in 0..self.rounds {
+            scores.advance(&trees[last_round..])?;
+            last_round = trees.len();
+            let seed = problem.seed.at(round as u64);
+            trees.extend(grow_round(&mut growers, &scores, baseline.len(), seed)?.into_iter().flatten());
+            if !problem.watch.is_empty() && early_stop.is_done_after(scores.watch(&trees[last_round..])?) {
+                break;
+            }
+        }
+        Ok((trees, early_stop.into_curve()))
+    }
+}
+
+/// A tree for each output, grouped by the grower that grew them.
+fn grow_round(
+    growers: &mut [Grower],
+    scores: &Scores,
+    outputs: usize,
+    seed: Seed,
+) -> Result<Vec<Vec<Tree>>, Interrupted> {
+    let teams = growers.len();
+    parallel::try_map(teams, growers.iter_mut().enumerate(), |(team, grower)| {
+        (team * outputs / teams..(team + 1) * outputs / teams)
+            .map(|output| grower.grow(scores, output, seed.at(output as u64)))
+            .collect()
+    })
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GbdtModel {
+    objective: Objective,
+    baseline: Vec<f32>,
+    ensemble: Ensemble,
+    curve: Vec<f32>,
+}
+
+impl Predictor for GbdtModel {
+    fn predict(&self, rows: ArrayView2<f32>) -> Probabilities {
+        let mut scores = self.ensemble.totals(rows);
+        for (scores, baseline) in scores.chunks_mut(rows.nrows().max(1)).zip(&self.baseline) {
+            scores.iter_mut().for_each(|score| *score += baseline);
+        }
+        self.objective.link(&scores)
+    }
+
+    fn check(&self, features: &[FeatureKind], classes: usize) -> Result<(), Damaged> {
+        let outputs = self.objective.outputs();
+        let is_bounded = self.baseline.iter().all(|score| score.abs() <= 1e6);
+        Damaged::unless(self.objective.classes == classes && self.baseline.len() == outputs && is_bounded, "classes")?;
+        self.ensemble.check(features, outputs, 1)
+    }
+
+    fn bytes(&self) -> usize {
+        self.ensemble.bytes()
+    }
+
+    fn curve(&self) -> &[f32] {
+        &self.curve
+    }
+
+    fn truncate(&mut self, rounds: usize) {
+        self.ensemble.truncate(rounds);
+        self.curve = Vec::new();
+    }
+}

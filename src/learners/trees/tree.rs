@@ -1,0 +1,218 @@
+//! One tree as flat arrays: the form in which it is grown, stored and run.
+//!
+//! Splits stand in the order they were made. When split `k` divides a leaf, the left part keeps
+//! that leaf's number and the right part becomes leaf `k + 1`.
+
+use serde::{Deserialize, Serialize};
+
+use crate::features::GAP_BIN;
+use crate::learners::Damaged;
+
+/// Marks a child as a leaf's number rather than a split's.
+pub const LEAF: u32 = 1 << 31;
+/// So many leaves keep the start of every set within its 24 bits.
+pub const MOST_LEAVES: usize = 1 << 18;
+const SET_BYTES: usize = 32;
+/// Every tree's `sets` open with these two, which overlap.
+const ONLY_GAPS: usize = 0;
+const NO_BINS: usize = 1;
+
+/// A bit for each bin, lowest first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct BinSet(pub [u8; SET_BYTES]);
+
+impl BinSet {
+    #[inline(always)]
+    pub fn contains(&self, bin: u8) -> bool {
+        self.0[usize::from(bin / 8)] >> (bin % 8) & 1 == 1
+    }
+
+    /// The other bins among the first `bins`.
+    pub fn complement(mut self, bins: usize) -> Self {
+        self.0[..bins.div_ceil(8)].iter_mut().for_each(|byte| *byte = !*byte);
+        self
+    }
+}
+
+impl FromIterator<u8> for BinSet {
+    fn from_iter<I: IntoIterator<Item = u8>>(bins: I) -> Self {
+        let mut set = Self::default();
+        for bin in bins {
+            set.0[usize::from(bin / 8)] |= 1 << (bin % 8);
+        }
+        set
+    }
+}
+
+/// Which bins of a feature go right.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    Above(Threshold),
+    Among(BinSet),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Threshold {
+    /// At least 1 when `gaps_right`.
+    pub limit: u8,
+    pub gaps_right: bool,
+}
+
+impl Threshold {
+    #[inline(always)]
+    pub fn sends_right(self, bin: u8) -> bool {
+        // Taking 1 away wraps the gap bin round to the top.
+        const { assert!(GAP_BIN == 0) };
+        let shift = u8::from(self.gaps_right);
+        bin.wrapping_sub(shift) > self.limit.wrapping_sub(shift)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Tree {
+    /// Each is `[feature, set << 8 | limit, left, right]`. A row goes right when its bin is above
+    /// the limit, or in the set that starts at that byte of `sets`.
+    splits: Vec<[u32; 4]>,
+    #[serde(with = "serde_bytes")]
+    sets: Vec<u8>,
+    /// The same number of values for each leaf.
+    values: Vec<f32>,
+}
+
+impl Tree {
+    pub fn leaves(&self) -> usize {
+        self.splits.len() + 1
+    }
+
+    pub fn values(&self) -> &[f32] {
+        &self.values
+    }
+
+    /// A split's number, or a leaf's marked with [`LEAF`].
+    pub fn root(&self) -> u32 {
+        if self.splits.is_empty() { LEAF } else { 0 }
+    }
+
+    /// The child of `split` for a row whose bins `bin_of` gives by feature.
+    #[inline(always)]
+    pub fn child(&self, split: u32, bin_of: impl Fn(usize) -> u8) -> u32 {
+        let split = &self.splits[split as usize];
+        let bin = bin_of(split[0] as usize);
+        let listed = self.sets[(split[1] >> 8) as usize + usize::from(bin / 8)] >> (bin % 8) & 1;
+        split[2 + usize::from(listed | u8::from(bin > split[1] as u8))]
+    }
+
+    /// The feature, rule and children of each split.
+    #[inline(always)]
+    pub fn splits(&self) -> impl Iterator<Item = (usize, Rule, [u32; 2])> {
+        self.splits.iter().map(|&[feature, test, left, right]| {
+            let rule = match (test >> 8) as usize {
+                set @ (ONLY_GAPS | NO_BINS) => {
+                    Rule::Above(Threshold { limit: test as u8, gaps_right: set == ONLY_GAPS })
+                }
+                set => Rule::Among(BinSet(self.sets[set..].first_chunk().copied().unwrap_or_default())),
+            };
+            (feature as usize, rule, [left, right])
+        })
+    }
+
+    pub fn features_mut(&mut self) -> impl Iterator<Item = &mut u32> {
+        self.splits.iter_mut().map(|split| &mut split[0])
+    }
+
+    pub fn scale(&mut self, factor: f32) {
+        self.values.iter_mut().for_each(|value| *value *= factor);
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + size_of_val(&self.splits[..]) + self.sets.len() + size_of_val(&self.values[..])
+    }
+
+    /// Children come after their parents, so every walk ends.
+    pub fn check(&self, features: usize, width: usize) -> Result<(), Damaged> {
+        let is_sound = |(at, &[feature, test, left, right]): (usize, &[u32; 4])| {
+            let is_child = |child: u32| match child.checked_sub(LEAF) {
+                Some(leaf) => (leaf as usize) < self.leaves(),
+                None => (at + 1..self.splits.len()).contains(&(child as usize)),
+            };
+            let has_set = (test >> 8) as usize + SET_BYTES <= self.sets.len();
+            (feature as usize) < features && has_set && is_child(left) && is_child(right)
+        };
+        Damaged::unless(self.splits.iter().enumerate().all(is_sound), "tree's splits")?;
+        let are_bounded = self.values.iter().all(|value| value.abs() <= 1e6);
+        Damaged::unless(are_bounded && Some(self.values.len()) == self.leaves().checked_mul(width), "tree's leaves")
+    }
+}
+
+/// A tree that is being grown. It starts as leaf 0.
+pub struct Sapling {
+    splits: Vec<[u32; 4]>,
+    sets: Vec<u8>,
+    /// For each leaf, where in the flattened `splits` it is named.
+    places: Vec<usize>,
+}
+
+impl Sapling {
+    pub fn new() -> Self {
+        let mut sets = vec![0; NO_BINS + SET_BYTES];
+        sets[ONLY_GAPS] = 1 << GAP_BIN;
+        Self { splits: Vec::new(), sets, places: vec![0] }
+    }
+
+    pub fn leaves(&self) -> usize {
+        self.places.len()
+    }
+
+    /// Divides `leaf` on a feature that has this many `bins`, and gives the new leaf's number.
+    pub fn split(&mut self, leaf: usize, feature: usize, bins: usize, rule: &Rule) -> usize {
+        let (set, limit) = match *rule {
+            Rule::Above(Threshold { limit, gaps_right }) => (if gaps_right { ONLY_GAPS } else { NO_BINS }, limit),
+            Rule::Among(set) => {
+                let start = self.sets.len();
+                self.sets.extend(set.0);
+                self.sets.truncate(start + bins.div_ceil(8));
+                (start, u8::MAX)
+            }
+        };
+        let split = self.splits.len();
+        if split > 0 {
+            self.splits.as_flattened_mut()[self.places[leaf]] = split as u32;
+        }
+        let test = (set as u32) << 8 | u32::from(limit);
+        self.splits.push([feature as u32, test, LEAF | leaf as u32, LEAF | (split + 1) as u32]);
+        self.places[leaf] = 4 * split + 2;
+        self.places.push(4 * split + 3);
+        split + 1
+    }
+
+    pub fn into_tree(mut self, mut values: Vec<f32>) -> Tree {
+        if self.sets.len() > NO_BINS + SET_BYTES {
+            // Sets are stored short and read whole.
+            self.sets.extend([0; SET_BYTES]);
+        }
+        self.splits.shrink_to_fit();
+        self.sets.shrink_to_fit();
+        values.shrink_to_fit();
+        Tree { splits: self.splits, sets: self.sets, values }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tree_with_a_loop_or_a_stray_index_is_refused() {
+        let mut sapling = Sapling::new();
+        sapling.split(0, 0, 9, &Rule::Above(Threshold { limit: 3, gaps_right: true }));
+        sapling.split(1, 1, 9, &Rule::Among([2, 8].into_iter().collect()));
+        let tree = sapling.into_tree(vec![0.0; 3]);
+        assert_eq!(tree.check(2, 1), Ok(()));
+        assert!(tree.check(2, 2).is_err());
+        for (field, value) in [(0, 2), (1, 60 << 8), (2, 0), (2, 1), (3, 2), (3, LEAF | 3)] {
+            let mut damaged = tree.clone();
+            damaged.splits[1][field] = value;
+            assert!(damaged.check(2, 1).is_err(), "{value} in field {field}");
+        }
+    }
+}
