@@ -90,6 +90,7 @@ families! {
     Gbdt: super::trees::Gbdt,
 
     // Oblivious trees
+    ObliviousGbdt: super::oblivious::ObliviousGbdt,
 
     // Linear and neural
 

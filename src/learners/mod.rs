@@ -13,6 +13,7 @@ pub(crate) mod testing;
 mod trees;
 
 // Oblivious trees
+mod oblivious;
 
 // Linear and neural
 

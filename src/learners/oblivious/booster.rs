@@ -1,0 +1,192 @@
+//! The boosting loop: sample rows and columns, grow a tree, and step its leaves by Newton's method.
+
+use rand::RngExt;
+use rand::seq::index;
+
+use super::categories::Categories;
+use super::columns::{Column, Split};
+use super::flags::Flags;
+use super::grower::{Block, Buffer, Group, Level, Scoring};
+use super::histogram::{self, Cell, LANES};
+use super::model::{Input, LARGEST_LEAF, Model, ModelBuilder};
+use super::shard::{Moments, Shard};
+use super::{ObliviousGbdt, each, leaves};
+use crate::compute::vector::add_scaled;
+use crate::compute::{Generator, Interrupted};
+use crate::learners::early_stop::EarlyStop;
+use crate::learners::{FitError, Objective, Problem};
+
+/// Numbers get fewer bins where their histograms would take more memory than this.
+const HISTOGRAM_BYTES: usize = 256 << 20;
+
+pub fn fit<const WORDS: usize>(settings: &ObliviousGbdt, problem: &Problem) -> Result<Model, FitError> {
+    let bin_bytes = (problem.shape().numeric.max(1) * size_of::<Cell<WORDS>>()) << (settings.depth - 1);
+    let mut columns = Column::plain(settings, problem, settings.max_bins.min((HISTOGRAM_BYTES / bin_bytes).max(16)))?;
+    let flags = Flags::extract(&mut columns, problem)?;
+    let mut categories = Categories::new(settings, problem)?;
+    let objective = Objective { classes: problem.classes };
+    let baseline = objective.baseline(&problem.priors());
+    let mut booster =
+        Booster::<WORDS>::new(settings, problem, &baseline, if categories.is_some() { settings.orders } else { 1 });
+    let mut builder = ModelBuilder::new(objective, baseline);
+    let mut early_stop = EarlyStop::new(settings.learning_rate);
+    for round in 0..settings.rounds {
+        problem.stop.check()?;
+        categories.iter_mut().try_for_each(|categories| categories.advance(&mut booster.random))?;
+        let offered = columns.iter().chain(categories.iter().flat_map(Categories::offered)).collect();
+        let questions = booster.grow(round, offered, &flags)?;
+        builder.push(&questions, &booster.step_leaves(questions.len())?);
+        for (input, _) in questions {
+            if let (Input::Statistic { table, .. }, Some(categories)) = (input, &mut categories) {
+                categories.record_use(table);
+            }
+        }
+        if booster.watched_loss().is_some_and(|loss| early_stop.is_done_after(loss)) {
+            break;
+        }
+    }
+    Ok(builder.finish(categories.map(Categories::into_tables).unwrap_or_default(), early_stop.into_curve()))
+}
+
+struct Booster<'a, const WORDS: usize> {
+    settings: &'a ObliviousGbdt,
+    problem: &'a Problem<'a>,
+    /// The training rows, boosted apart for each order of their statistics: shared scores would average
+    /// the orders, and that gives a row's label away. The tracks take turns to choose the splits.
+    tracks: Vec<Vec<Shard<WORDS>>>,
+    watched: Vec<Shard<WORDS>>,
+    buffers: Vec<Buffer<WORDS>>,
+    random: Generator,
+    parallel: bool,
+}
+
+impl<'a, const WORDS: usize> Booster<'a, WORDS> {
+    fn new(settings: &'a ObliviousGbdt, problem: &'a Problem, baseline: &[f32], orders: usize) -> Self {
+        Self {
+            settings,
+            problem,
+            tracks: (0..orders).map(|_| Shard::cover(problem, problem.rows, 0, baseline)).collect(),
+            watched: Shard::cover(problem, problem.watch, problem.rows.len(), baseline),
+            buffers: Vec::new(),
+            random: problem.seed.named("trees").generator(),
+            parallel: problem.threads > 1,
+        }
+    }
+
+    /// Chooses a tree's splits and leaves each row in its leaf.
+    fn grow(&mut self, round: usize, offered: Vec<&Column>, flags: &[Flags]) -> Result<Vec<(Input, f32)>, Interrupted> {
+        let order = round % self.tracks.len();
+        let mut level = self.root(round, order)?;
+        let (columns, allowed) = self.sample_columns(offered, flags);
+        let flag_groups = flags.iter().zip(allowed).map(|(flags, allowed)| Group::Flags(flags, allowed));
+        let groups: Vec<Group> = columns.chunks(LANES).map(Group::Columns).chain(flag_groups).collect();
+        self.buffers.resize_with(groups.len().max(self.buffers.len()), Buffer::default);
+        let block = |(index, (group, buffer))| Block::new(group, buffer, order, index);
+        let mut blocks: Vec<_> = groups.into_iter().zip(&mut self.buffers).enumerate().map(block).collect();
+        let mut splits = Vec::new();
+        for depth in 0..self.settings.depth {
+            let shards = &mut self.tracks[order];
+            let Some(split) = level.split(depth, &mut blocks, shards, self.parallel, self.problem.stop)? else { break };
+            let new_slots = (depth + 1 < self.settings.depth).then(|| level.new_slots());
+            each(self.parallel, shards, |shard| {
+                shard.descend(&split, order, depth);
+                new_slots.iter().for_each(|slot_of_leaf| shard.pick(slot_of_leaf));
+            });
+            splits.push(split);
+        }
+        let others = self.tracks.iter_mut().chain([&mut self.watched]).enumerate().filter(|(other, _)| *other != order);
+        for (other, shards) in others {
+            self.problem.stop.check()?;
+            each(self.parallel, shards, |shard| {
+                splits.iter().enumerate().for_each(|(depth, split)| shard.descend(split, other, depth))
+            });
+        }
+        Ok(splits.iter().map(Split::question).collect())
+    }
+
+    /// The tree's share of the columns, those with like bins together, and its share of each group of flags.
+    fn sample_columns<'c>(&mut self, offered: Vec<&'c Column>, flags: &[Flags]) -> (Vec<&'c Column>, Vec<Vec<bool>>) {
+        let mut mask = |count: usize| {
+            let mut mask = vec![true; count];
+            let left_out = (count as f32 * (1.0 - self.settings.feature_fraction)) as usize;
+            index::sample(&mut self.random, count, left_out).into_iter().for_each(|at| mask[at] = false);
+            mask
+        };
+        let kept = mask(offered.len());
+        let mut columns: Vec<_> =
+            offered.into_iter().zip(kept).filter_map(|(column, kept)| kept.then_some(column)).collect();
+        columns.sort_by_key(|column| column.bins << usize::from(column.has_gaps()));
+        (columns, flags.iter().map(|flags| mask(flags.columns.len())).collect())
+    }
+
+    /// Samples the rows and turns their gradients into integers.
+    fn root(&mut self, round: usize, order: usize) -> Result<Level<WORDS>, Interrupted> {
+        let (settings, problem) = (self.settings, self.problem);
+        let (directions, salt) = (self.directions(), self.random.random());
+        self.tracks.iter_mut().flatten().chain(&mut self.watched).for_each(Shard::return_to_root);
+        let shards = &mut self.tracks[order];
+        let mut sums = Moments::default();
+        for part in each(self.parallel, shards, |shard| {
+            problem.stop.check().map(|()| shard.sample(settings, &directions, salt))
+        }) {
+            sums += part?;
+        }
+        // A row stays within 2^21 and, by Cauchy-Schwarz, any sum of rows within 2^30.
+        let rows = problem.rows.len() as f32;
+        let scale = |squares: f32| 2f32.powi(21).min(2f32.powi(30) / rows.sqrt()) / squares.max(1e-30).sqrt();
+        let (weight_scale, gradient_scale) = (scale(sums.weight_squares), scale(sums.gradient_squares));
+        let mut total = [0; WORDS];
+        for part in each(self.parallel, shards, |shard| shard.quantise(weight_scale, gradient_scale)) {
+            histogram::add(&mut total, &part);
+        }
+        // The unit of noise is the root of the gain that a split of pure chance has.
+        let chance_gain = sums.gradient_squares * gradient_scale.powi(2) / (sums.weight * weight_scale).max(1.0);
+        let noise = settings.split_noise * chance_gain.sqrt();
+        let fading = 1.0 / (1.0 + (round as f32 * settings.learning_rate).exp() / rows);
+        let scoring = Scoring {
+            l2: (settings.l2 * weight_scale).clamp(1.0, 1e12),
+            column_noise: noise * fading,
+            threshold_noise: noise * (1.0 + fading),
+            salt: self.random.random(),
+        };
+        Ok(Level::root(total, scoring))
+    }
+
+    /// How the outputs' gradients map to channels: by Helmert's orthonormal contrasts, which lose
+    /// nothing, or by random signs where the classes are too many.
+    fn directions(&mut self) -> Vec<f32> {
+        let (classes, channels) = (self.problem.classes, 2 * WORDS - 1);
+        if classes == 2 {
+            return vec![1.0];
+        }
+        if classes - 1 > channels {
+            return (0..channels * classes).map(|_| if self.random.random() { 1.0 } else { -1.0 }).collect();
+        }
+        let contrast = |last: usize| {
+            let unit = ((last * (last + 1)) as f32).sqrt().recip();
+            std::iter::repeat_n(unit, last).chain([-unit * last as f32]).chain(std::iter::repeat(0.0)).take(classes)
+        };
+        (1..classes).flat_map(contrast).collect()
+    }
+
+    /// The tree's leaf values, output by output: the mean of those that each track finds.
+    fn step_leaves(&mut self, depth: usize) -> Result<Vec<f32>, FitError> {
+        let mut values = vec![0.0; Objective { classes: self.problem.classes }.outputs() << depth];
+        let share = (self.tracks.len() as f32).recip();
+        for of_track in
+            each(self.parallel, &mut self.tracks, |shards| leaves::step(self.settings, self.problem, shards, depth))
+        {
+            add_scaled(&mut values, share, &of_track?);
+        }
+        if !values.iter().all(|value| value.abs() <= LARGEST_LEAF) {
+            return Err(FitError::Failed("the leaf values diverged".into()));
+        }
+        each(self.parallel, &mut self.watched, |shard| shard.shift(&values));
+        Ok(values)
+    }
+
+    fn watched_loss(&mut self) -> Option<f32> {
+        let parts = each(self.parallel, &mut self.watched, |shard| shard.loss());
+        parts.into_iter().reduce(|a, b| (a.0 + b.0, a.1 + b.1)).map(|(loss, weight)| loss / weight)
+    }
+}
