@@ -3,16 +3,20 @@
 mod cholesky;
 pub mod matrix;
 mod memo;
+mod parts;
 mod pool;
 mod seed;
 mod stop;
+mod transpose;
 pub mod vector;
 
 pub use cholesky::Cholesky;
 pub use memo::Memo;
+pub use parts::map_parts;
 pub use pool::TrainingPool;
 pub use seed::{Generator, Seed};
 pub use stop::{Interrupted, Stop};
+pub use transpose::transpose;
 
 /// Compiles the functions inside it for several instruction sets and picks one at run time.
 ///

@@ -46,6 +46,19 @@ impl Feature {
         &self.values
     }
 
+    /// Copies the value of each of `rows` to `out`.
+    pub fn read(&self, rows: &[u32], out: &mut [f32]) {
+        for (out, &row) in out.iter_mut().zip(rows) {
+            *out = self.values[row as usize];
+        }
+    }
+
+    pub fn has_gaps(&self, rows: &[u32]) -> bool {
+        // Most columns have none at all, which vector instructions find out quickly.
+        let has_any = |values: &[f32]| values.iter().fold(false, |found, value| found | value.is_nan());
+        self.values.chunks(256).any(has_any) && rows.iter().any(|&row| self.values[row as usize].is_nan())
+    }
+
     /// Made on first use, from all rows. Bins never look at the target, so folds can share them.
     pub fn bins(&self) -> &Bins {
         self.bins.get_or_init(|| Bins::new(self.kind, &self.values))

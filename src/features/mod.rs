@@ -4,8 +4,10 @@ mod bins;
 mod components;
 mod dense;
 mod frame;
+mod slots;
 
 pub use bins::{Bins, GAP_BIN};
 pub use components::Components;
 pub use dense::{DenseEncoder, Scaler, Scaling};
 pub use frame::{Feature, FeatureKind, Frame, LARGEST_VALUE};
+pub use slots::LevelSlots;

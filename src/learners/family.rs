@@ -93,6 +93,8 @@ families! {
     ObliviousGbdt: super::oblivious::ObliviousGbdt,
 
     // Linear and neural
+    Logistic: super::linear::Logistic,
+    Perceptron: super::linear::Perceptron,
 
     // Distances and Gaussians
 

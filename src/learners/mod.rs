@@ -16,6 +16,7 @@ mod trees;
 mod oblivious;
 
 // Linear and neural
+pub mod linear;
 
 // Distances and Gaussians
 mod calibration;

@@ -1,0 +1,63 @@
+//! The training rows as blocks. As many as fit a budget are kept encoded, and the rest are
+//! encoded again on each visit, so that a large table is never held twice.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::basis::Basis;
+use super::block::Block;
+use crate::compute::{Interrupted, map_parts};
+use crate::learners::Problem;
+
+const KEPT_BYTES: usize = 48 << 20;
+/// A block of about this many cells stays in the cache between its two products.
+const BLOCK_CELLS: usize = 1 << 16;
+
+pub struct Design<'a> {
+    pub problem: &'a Problem<'a>,
+    pub basis: &'a Basis,
+    pub labels: Vec<u32>,
+    pub weights: Vec<f32>,
+    rows: &'a [u32],
+    block_rows: usize,
+    kept: Vec<Block>,
+}
+
+impl<'a> Design<'a> {
+    /// `rows` are the problem's rows, in any order.
+    pub fn new(problem: &'a Problem, basis: &'a Basis, rows: &'a [u32]) -> Result<Self, Interrupted> {
+        let block_rows = (BLOCK_CELLS / basis.dense_columns()).clamp(128, 1024).next_multiple_of(64);
+        let (labels, weights) = (problem.labels_of(rows), problem.weights_of(rows));
+        let mut design = Self { problem, basis, labels, weights, rows, block_rows, kept: Vec::new() };
+        let first = design.encode(0);
+        let others = 1..design.blocks().min(KEPT_BYTES / first.bytes());
+        let others = map_parts(problem.threads, others, |index| problem.stop.check().map(|()| design.encode(index)));
+        design.kept = [Ok(first)].into_iter().chain(others).collect::<Result<_, _>>()?;
+        Ok(design)
+    }
+
+    pub fn blocks(&self) -> usize {
+        self.rows.len().div_ceil(self.block_rows)
+    }
+
+    /// About how much memory all the blocks would take, which is a measure of the work of one pass.
+    pub fn bytes(&self) -> usize {
+        self.kept[0].bytes() * self.blocks()
+    }
+
+    /// Where a block's rows are among `labels` and `weights`.
+    pub fn span(&self, index: usize) -> Range<usize> {
+        index * self.block_rows..self.rows.len().min((index + 1) * self.block_rows)
+    }
+
+    /// Checks for a stop, so every pass over the blocks does.
+    pub fn block(&self, index: usize) -> Result<Cow<'_, Block>, Interrupted> {
+        self.problem.stop.check()?;
+        Ok(self.kept.get(index).map_or_else(|| Cow::Owned(self.encode(index)), Cow::Borrowed))
+    }
+
+    fn encode(&self, index: usize) -> Block {
+        let rows = &self.rows[self.span(index)];
+        self.basis.encode(rows.len(), &|feature, out| self.problem.frame.features()[feature].read(rows, out))
+    }
+}
