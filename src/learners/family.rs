@@ -88,6 +88,10 @@ macro_rules! families {
 families! {
     // Trees
     Gbdt: super::trees::Gbdt,
+    RandomForest: super::trees::RandomForest,
+    ExtraTrees: super::trees::ExtraTrees,
+    DecisionTree: super::trees::DecisionTree,
+    Adaboost: super::trees::Adaboost,
 
     // Oblivious trees
     ObliviousGbdt: super::oblivious::ObliviousGbdt,

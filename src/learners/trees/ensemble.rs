@@ -72,6 +72,10 @@ impl Ensemble {
         Self { features, binnings, trees, groups, width }
     }
 
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
     /// The sums of the leaves that `rows` reach: by group, then by row, then by a leaf's value.
     pub fn totals(&self, rows: ArrayView2<f32>) -> Vec<f32> {
         let group_size = rows.nrows() * self.width;

@@ -1,11 +1,10 @@
 //! Gradient-boosted trees, grown leaf-wise on histograms: one tree a round for two classes,
 //! and one for each class otherwise.
 
-use ndarray::ArrayView2;
 use serde::{Deserialize, Serialize};
 
+use super::booster::Booster;
 use super::columns::Columns;
-use super::ensemble::Ensemble;
 use super::grower::Grower;
 use super::layout::Resolution;
 use super::matrix::Matrix;
@@ -13,10 +12,9 @@ use super::parallel;
 use super::scores::Scores;
 use super::tree::Tree;
 use crate::compute::{Interrupted, Seed};
-use crate::features::FeatureKind;
+
 use crate::learners::early_stop::EarlyStop;
-use crate::learners::{Damaged, Dimension, FitError, Learner, Objective, Predictor, Problem, Shape, Work};
-use crate::metrics::Probabilities;
+use crate::learners::{Dimension, FitError, Learner, Objective, Problem, Shape, Work};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -76,7 +74,7 @@ impl Default for Gbdt {
 }
 
 impl Learner for Gbdt {
-    type Model = GbdtModel;
+    type Model = Booster;
 
     fn space(shape: &Shape) -> Vec<Dimension> {
         let mut space = vec![
@@ -122,15 +120,14 @@ impl Learner for Gbdt {
         Work { fit: 3.0 * rows * features + trees * tree, predict_row: 3.0 * features + trees * (0.6 + 0.04 * leaves) }
     }
 
-    fn fit(&self, problem: &Problem) -> Result<GbdtModel, FitError> {
-        let penalties = [self.l1, self.l2, self.category_l2, self.category_smoothing];
-        if !(1e-6..=10.0).contains(&self.learning_rate) || penalties.iter().any(|penalty| *penalty < 0.0) {
-            return Err(FitError::Failed("the learning rate is out of range, or a penalty is negative".into()));
+    fn fit(&self, problem: &Problem) -> Result<Booster, FitError> {
+        Booster::check_rate(self.learning_rate)?;
+        if [self.l1, self.l2, self.category_l2, self.category_smoothing].iter().any(|penalty| *penalty < 0.0) {
+            return Err(FitError::Failed("a penalty is negative".into()));
         }
-        let objective = Objective { classes: problem.classes };
-        let baseline = objective.baseline(&problem.priors());
+        let baseline = Objective { classes: problem.classes }.baseline(&problem.priors());
         let (trees, curve) = self.boost(problem, &baseline)?;
-        Ok(GbdtModel { objective, ensemble: Ensemble::new(problem.frame, trees, baseline.len(), 1), baseline, curve })
+        Ok(Booster::new(problem, baseline, trees, 1, curve))
     }
 }
 
@@ -172,42 +169,4 @@ fn grow_round(
             .map(|output| grower.grow(scores, output, seed.at(output as u64)))
             .collect()
     })
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct GbdtModel {
-    objective: Objective,
-    baseline: Vec<f32>,
-    ensemble: Ensemble,
-    curve: Vec<f32>,
-}
-
-impl Predictor for GbdtModel {
-    fn predict(&self, rows: ArrayView2<f32>) -> Probabilities {
-        let mut scores = self.ensemble.totals(rows);
-        for (scores, baseline) in scores.chunks_mut(rows.nrows().max(1)).zip(&self.baseline) {
-            scores.iter_mut().for_each(|score| *score += baseline);
-        }
-        self.objective.link(&scores)
-    }
-
-    fn check(&self, features: &[FeatureKind], classes: usize) -> Result<(), Damaged> {
-        let outputs = self.objective.outputs();
-        let is_bounded = self.baseline.iter().all(|score| score.abs() <= 1e6);
-        Damaged::unless(self.objective.classes == classes && self.baseline.len() == outputs && is_bounded, "classes")?;
-        self.ensemble.check(features, outputs, 1)
-    }
-
-    fn bytes(&self) -> usize {
-        self.ensemble.bytes()
-    }
-
-    fn curve(&self) -> &[f32] {
-        &self.curve
-    }
-
-    fn truncate(&mut self, rounds: usize) {
-        self.ensemble.truncate(rounds);
-        self.curve = Vec::new();
-    }
 }

@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use rand::seq::SliceRandom;
-use rand::{Rng, RngExt};
 
 use super::gbdt::Gbdt;
 use super::histogram::{Histogram, Histograms, Source, subtract};
 use super::matrix::{Matrix, Selection};
 use super::partition::partition_rows;
+use super::sampling::sample_rows;
 use super::scores::Scores;
 use super::splitting::{Limits, Node, Penalty, Split};
 use super::sums::{Sums, Units};
@@ -188,23 +188,4 @@ fn best_leaf(leaves: &[Leaf]) -> Option<(usize, Split)> {
     let splits = leaves.iter().enumerate().filter_map(|(at, leaf)| Some((at, leaf.split.as_ref()?)));
     // Gains are positive, so they have the order of their bits.
     splits.max_by_key(|(_, split)| split.gain.to_bits()).map(|(at, split)| (at, *split))
-}
-
-/// Draws each row with probability `share` into the start of `rows`, ascending, and counts them: at least one.
-pub fn sample_rows(rows: &mut [u32], share: f32, random: &mut Generator) -> usize {
-    if share >= 1.0 {
-        rows.iter_mut().zip(0..).for_each(|(row, index)| *row = index);
-        return rows.len();
-    }
-    let limit = (share * 65_536.0) as u16;
-    let (mut count, mut bits) = (0, 0);
-    for row in 0..rows.len() {
-        bits = if row % 4 == 0 { random.next_u64() } else { bits >> 16 };
-        rows[count] = row as u32;
-        count += usize::from((bits as u16) < limit);
-    }
-    if count == 0 {
-        rows[0] = random.random_range(0..rows.len() as u32);
-    }
-    count.max(1)
 }

@@ -154,7 +154,7 @@ mod tests {
         for (leaves, rows) in [(1, 40), (2, 7), (31, 1100), (256, 333), (257, 333), (900, 600)] {
             let columns: Vec<Vec<u8>> = (0..3).map(|_| (0..rows).map(|_| random.random()).collect()).collect();
             let (mut sapling, mut expected) = (Sapling::new(), vec![0; rows]);
-            while sapling.leaves() < leaves {
+            for _ in 1..leaves {
                 let (leaf, feature) = (expected[random.random_range(0..rows)], random.random_range(0..3));
                 let (limit, gaps_right, set) = (random.random_range(1..255), random.random(), BinSet(random.random()));
                 let rule = if feature == 0 { Rule::Among(set) } else { Rule::Above(Threshold { limit, gaps_right }) };

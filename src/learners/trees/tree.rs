@@ -26,12 +26,6 @@ impl BinSet {
     pub fn contains(&self, bin: u8) -> bool {
         self.0[usize::from(bin / 8)] >> (bin % 8) & 1 == 1
     }
-
-    /// The other bins among the first `bins`.
-    pub fn complement(mut self, bins: usize) -> Self {
-        self.0[..bins.div_ceil(8)].iter_mut().for_each(|byte| *byte = !*byte);
-        self
-    }
 }
 
 impl FromIterator<u8> for BinSet {
@@ -120,8 +114,8 @@ impl Tree {
         self.splits.iter_mut().map(|split| &mut split[0])
     }
 
-    pub fn scale(&mut self, factor: f32) {
-        self.values.iter_mut().for_each(|value| *value *= factor);
+    pub fn with_values(self, values: Vec<f32>) -> Self {
+        Self { values, ..self }
     }
 
     pub fn bytes(&self) -> usize {
@@ -157,10 +151,6 @@ impl Sapling {
         let mut sets = vec![0; NO_BINS + SET_BYTES];
         sets[ONLY_GAPS] = 1 << GAP_BIN;
         Self { splits: Vec::new(), sets, places: vec![0] }
-    }
-
-    pub fn leaves(&self) -> usize {
-        self.places.len()
     }
 
     /// Divides `leaf` on a feature that has this many `bins`, and gives the new leaf's number.

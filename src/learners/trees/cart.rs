@@ -1,0 +1,241 @@
+//! Grows a classification tree depth first, trying a random few features at each node.
+
+use std::ops::Range;
+
+use rand::RngExt;
+
+use super::gini::{Column, GROUP, Mass, Sample, Search, rows_of, weight_of};
+use super::partition::partition;
+use super::tree::{MOST_LEAVES, Rule, Sapling, Tree};
+use crate::compute::{Generator, Interrupted, Stop};
+use crate::features::FeatureKind;
+use crate::learners::Problem;
+
+/// About a millisecond's work.
+const STEPS_BETWEEN_CHECKS: usize = 1 << 16;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Growth {
+    pub max_depth: usize,
+    pub min_leaf_rows: usize,
+    /// How many features a node draws.
+    pub features: usize,
+    pub random_thresholds: bool,
+    /// A node's class shares count those of its parent as this much weight.
+    pub smoothing: f32,
+}
+
+/// What all the trees of one fit share.
+pub struct Cart<'a> {
+    growth: Growth,
+    columns: Vec<Column<'a>>,
+    pub labels: Vec<u32>,
+    pub priors: Vec<f32>,
+    stop: &'a Stop,
+}
+
+struct Node {
+    samples: Range<usize>,
+    leaf: usize,
+    depth: usize,
+    /// So many of the first `features` are known to be constant here.
+    constants: usize,
+}
+
+/// The state of one tree's growth.
+struct Builder<'a> {
+    cart: &'a Cart<'a>,
+    samples: Vec<Sample>,
+    spare: Vec<Sample>,
+    /// A permutation. A node reorders only the part after its constants.
+    features: Vec<u32>,
+    search: Search,
+    sapling: Sapling,
+    /// These two go by leaf, then by class.
+    masses: Vec<Mass>,
+    shares: Vec<f32>,
+    /// In fixed-point weight.
+    smoothing: f32,
+    min_rows: usize,
+    unchecked_steps: usize,
+}
+
+impl<'a> Cart<'a> {
+    pub fn new(problem: &Problem<'a>, codes: &[&'a [u8]], growth: Growth) -> Self {
+        let columns = problem.frame.features().iter().zip(codes).map(|(feature, codes)| Column {
+            codes,
+            bins: feature.bins().count(),
+            is_ordered: feature.kind() == FeatureKind::Numeric,
+        });
+        Self {
+            growth,
+            columns: columns.collect(),
+            labels: problem.labels_of(problem.rows),
+            priors: problem.priors(),
+            stop: problem.stop,
+        }
+    }
+
+    /// A tree whose leaves hold class shares. Training rows of weight 0 are left out; one must be positive.
+    pub fn grow(&self, weights: &[f32], random: &mut Generator) -> Result<Tree, Interrupted> {
+        self.stop.check()?;
+        let mut builder = Builder::new(self, weights);
+        let mut pending = vec![Node { samples: 0..builder.samples.len(), leaf: 0, depth: 0, constants: 0 }];
+        while let Some(mut node) = pending.pop() {
+            if builder.can_split(&node)
+                && let Some((feature, rule)) = builder.best_split(&mut node, random)?
+            {
+                pending.extend(builder.split(&node, feature, &rule));
+            }
+        }
+        Ok(builder.sapling.into_tree(builder.shares))
+    }
+}
+
+impl<'a> Builder<'a> {
+    fn new(cart: &'a Cart<'a>, weights: &[f32]) -> Self {
+        let classes = cart.priors.len();
+        // Rounding up adds at most 1 a row, so that every row weighs something and sums fit in 32 bits.
+        let unit = f64::from(1 << 30) / weights.iter().map(|&weight| f64::from(weight)).sum::<f64>();
+        let (mut samples, mut count) = (vec![Sample::default(); weights.len()], 0);
+        for ((row, &weight), &class) in (0..).zip(weights).zip(&cart.labels) {
+            samples[count] = Sample { row, class, mass: (Mass::from((f64::from(weight) * unit) as u32) + 1) << 32 | 1 };
+            count += usize::from(weight > 0.0);
+        }
+        samples.truncate(count);
+        let min_rows = cart.growth.min_leaf_rows.clamp(count.div_ceil(MOST_LEAVES), count);
+        let (mut masses, mut shares) = (vec![0; classes], cart.priors.clone());
+        let smoothing = cart.growth.smoothing.clamp(0.0, 1e6) * unit as f32;
+        add_masses(&samples, &mut masses);
+        refine_shares(&mut shares, &masses, smoothing);
+        Self {
+            cart,
+            spare: vec![Sample::default(); count],
+            samples,
+            features: (0..cart.columns.len() as u32).collect(),
+            search: Search::new(classes, min_rows as u32, cart.growth.random_thresholds),
+            sapling: Sapling::new(),
+            masses,
+            shares,
+            smoothing,
+            min_rows,
+            unchecked_steps: 0,
+        }
+    }
+
+    fn classes_of(&self, leaf: usize) -> Range<usize> {
+        leaf * self.cart.priors.len()..(leaf + 1) * self.cart.priors.len()
+    }
+
+    fn can_split(&self, node: &Node) -> bool {
+        let rows = node.samples.len();
+        let is_mixed = self.masses[self.classes_of(node.leaf)].iter().all(|&mass| rows_of(mass) as usize != rows);
+        is_mixed & (rows >= 2 * self.min_rows) & (node.depth < self.cart.growth.max_depth)
+    }
+
+    /// Draws features without replacement. Constant ones use up a draw, until none is left and no
+    /// feature has varied yet.
+    fn best_split(&mut self, node: &mut Node, random: &mut Generator) -> Result<Option<(usize, Rule)>, Interrupted> {
+        self.search.start(&self.masses[self.classes_of(node.leaf)]);
+        let (samples, all) = (&self.samples[node.samples.clone()], self.features.len());
+        let mut wanted = self.varying_draws(node.constants, random);
+        let mut next = node.constants;
+        while next < all && (wanted > 0 || next == node.constants) && !self.search.is_perfect() {
+            let group = next..all.min(next + if wanted > 0 { wanted.min(GROUP) } else { 1 });
+            for at in group.clone() {
+                self.features.swap(at, random.random_range(at as u32..all as u32) as usize);
+            }
+            let are_constant =
+                self.search.try_features(samples, &self.cart.columns, &self.features[group.clone()], random);
+            for (at, is_constant) in group.clone().zip(are_constant) {
+                self.features.swap(at, if is_constant { node.constants } else { at });
+                node.constants += usize::from(is_constant);
+            }
+            (next, wanted) = (group.end, wanted.saturating_sub(group.len()));
+            self.unchecked_steps += (samples.len() + 16) * group.len();
+            if self.unchecked_steps > STEPS_BETWEEN_CHECKS {
+                self.unchecked_steps = 0;
+                self.cart.stop.check()?;
+            }
+        }
+        Ok(self.search.best)
+    }
+
+    /// How many of a node's draws miss its known constants: their expected number, rounded at random.
+    fn varying_draws(&self, constants: usize, random: &mut Generator) -> usize {
+        let all = self.features.len();
+        (self.cart.growth.features * (all - constants) + random.random_range(0..all as u32) as usize) / all
+    }
+
+    fn split(&mut self, node: &Node, feature: usize, rule: &Rule) -> [Node; 2] {
+        let Column { codes, bins, .. } = self.cart.columns[feature];
+        let samples = &mut self.samples[node.samples.clone()];
+        let left_rows = partition(samples, &mut self.spare, rule, |sample| codes[sample.row as usize]);
+        let new_leaf = self.sapling.split(node.leaf, feature, bins, rule);
+        let middle = node.samples.start + left_rows;
+        let child = |samples, leaf| Node { samples, leaf, depth: node.depth + 1, constants: node.constants };
+        let children = [child(middle..node.samples.end, new_leaf), child(node.samples.start..middle, node.leaf)];
+        self.describe(&children);
+        children
+    }
+
+    /// Gives both children their masses and shares. The left one still holds its parent's.
+    fn describe(&mut self, [right, left]: &[Node; 2]) {
+        let (old, new) = (self.classes_of(left.leaf), self.classes_of(right.leaf));
+        self.masses.resize(new.end, 0);
+        self.shares.extend_from_within(old.clone());
+        let (earlier, right_masses) = self.masses.split_at_mut(new.start);
+        let left_masses = &mut earlier[old.clone()];
+        let is_left_smaller = left.samples.len() < right.samples.len();
+        add_masses(&self.samples[if is_left_smaller { left } else { right }.samples.clone()], right_masses);
+        for (left, right) in left_masses.iter_mut().zip(right_masses.iter_mut()) {
+            let (smaller, larger) = (*right, *left - *right);
+            (*left, *right) = if is_left_smaller { (smaller, larger) } else { (larger, smaller) };
+        }
+        refine_shares(&mut self.shares[old], left_masses, self.smoothing);
+        refine_shares(&mut self.shares[new], right_masses, self.smoothing);
+    }
+}
+
+fn add_masses(samples: &[Sample], masses: &mut [Mass]) {
+    if let [first, second] = masses {
+        // Sums in registers, where a table would wait on the same entry row after row.
+        for sample in samples {
+            *first += sample.mass * Mass::from(1 - sample.class);
+            *second += sample.mass * Mass::from(sample.class);
+        }
+    } else {
+        samples.iter().for_each(|sample| masses[sample.class as usize] += sample.mass);
+    }
+}
+
+/// Turns a parent's class shares into those of a child with these masses.
+fn refine_shares(shares: &mut [f32], masses: &[Mass], smoothing: f32) {
+    // Also keeps shares clear of the slow subnormal numbers.
+    const LEAST_SHARE: f32 = 1e-7;
+    let scale = (weight_of(masses.iter().sum()) as f32 + smoothing).recip();
+    for (share, &mass) in shares.iter_mut().zip(masses) {
+        *share = ((weight_of(mass) as f32 + smoothing * *share) * scale).max(LEAST_SHARE);
+    }
+}
+
+impl Growth {
+    /// The number of `features` to this `power`, rounded down.
+    pub fn drawn_features(features: usize, power: f32) -> usize {
+        (((features as f64).powf(f64::from(power)) + 1e-6) as usize).clamp(1, features)
+    }
+
+    /// About how many leaves a tree on this many rows has, and how deep a row goes.
+    pub fn size(&self, rows: f64) -> (f64, f64) {
+        let rows_a_leaf = if self.random_thresholds { 1.0 } else { 3.0 } + 1.8 * self.min_leaf_rows as f64;
+        let leaves = (rows / rows_a_leaf).clamp(1.0, (self.max_depth.min(60) as f64).exp2());
+        (leaves, (1.4 * leaves.log2()).min(self.max_depth as f64))
+    }
+
+    /// Nanoseconds to grow a tree on this many rows.
+    pub fn cost(&self, rows: f64, classes: usize) -> f64 {
+        let ((leaves, depth), features) = (self.size(rows), self.features as f64);
+        rows * (5.0 + depth * (1.5 + 0.7 * features))
+            + leaves * (80.0 + features * (30.0 + 10.0 * classes.min(20) as f64))
+    }
+}

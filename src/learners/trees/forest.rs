@@ -1,0 +1,218 @@
+//! Random forests and extra trees: the mean of many deep trees, each on its own draw of rows,
+//! calibrated on the rows that each tree did not draw.
+
+use ndarray::ArrayView2;
+use serde::{Deserialize, Serialize};
+
+use super::cart::{Cart, Growth};
+use super::columns::Columns;
+use super::ensemble::Ensemble;
+use super::parallel;
+use super::routing::{WALKS, walk};
+use super::sampling::draw_counts;
+use super::tree::Tree;
+use crate::compute::vector::ln;
+use crate::features::FeatureKind;
+use crate::learners::{Calibration, Damaged, Dimension, FitError, Learner, Predictor, Problem, Shape, Work};
+use crate::metrics::Probabilities;
+
+/// The search keeps to forests of about this size.
+const SEARCHED_BYTES: usize = 32 << 20;
+/// Leaves are made larger where a forest could otherwise pass this size.
+const MOST_BYTES: usize = 512 << 20;
+/// So many rows are enough to fit a slope and the biases.
+const CALIBRATION_ROWS: usize = 4000;
+/// The mean of fewer trees is too noisy to stand for the forest.
+const FEWEST_VOTES: f32 = 4.5;
+
+pub type RandomForest = Forest<false>;
+/// Tries one random threshold of each feature instead of all.
+pub type ExtraTrees = Forest<true>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Forest<const RANDOM_THRESHOLDS: bool> {
+    /// How many trees are averaged.
+    pub trees: usize,
+    /// The most splits between the root and a leaf.
+    pub max_depth: usize,
+    /// The fewest distinct rows of a leaf.
+    pub min_leaf_rows: usize,
+    /// A node draws the number of features to this power: 0.5 is the square root, and 1 is all.
+    pub feature_power: f32,
+    /// The size of each tree's draw, as a share of the rows.
+    pub row_share: f32,
+    /// Whether rows are drawn with replacement.
+    pub bootstrap: bool,
+    /// A node's class shares count those of its parent as this many rows.
+    pub smoothing: f32,
+    /// Whether probabilities are calibrated on the rows that trees did not draw.
+    pub calibrate: bool,
+}
+
+impl<const RANDOM_THRESHOLDS: bool> Default for Forest<RANDOM_THRESHOLDS> {
+    fn default() -> Self {
+        Self {
+            trees: 100,
+            max_depth: 64,
+            min_leaf_rows: 2,
+            feature_power: if RANDOM_THRESHOLDS { 0.7 } else { 0.5 },
+            row_share: if RANDOM_THRESHOLDS { 0.7 } else { 1.0 },
+            bootstrap: !RANDOM_THRESHOLDS,
+            smoothing: 1.0,
+            calibrate: true,
+        }
+    }
+}
+
+impl<const RANDOM_THRESHOLDS: bool> Learner for Forest<RANDOM_THRESHOLDS> {
+    type Model = ForestModel;
+
+    fn space(shape: &Shape) -> Vec<Dimension> {
+        let rows = shape.rows as f64;
+        let most_share = (100_000.0 / rows).clamp(0.05, if RANDOM_THRESHOLDS { 0.8 } else { 1.0 });
+        let most_trees = (3e6 / rows).clamp(100.0, 300.0) as usize;
+        let fewest_rows = ((rows * most_share / 3.0) as usize * most_trees * leaf_bytes(shape.classes))
+            .div_ceil(SEARCHED_BYTES)
+            .max(1);
+        let most_power =
+            (100f64.ln() / (shape.features().max(2) as f64).ln()).min(if RANDOM_THRESHOLDS { 1.0 } else { 0.85 });
+        vec![
+            Dimension::whole("trees", most_trees / 3, most_trees).log(),
+            Dimension::whole("min_leaf_rows", fewest_rows, (4 * fewest_rows).max(12)).log(),
+            Dimension::real("feature_power", most_power / 2.5, most_power),
+            Dimension::real("row_share", most_share / 2.0, most_share),
+            Dimension::real("smoothing", 0.1, 10.0).log(),
+        ]
+    }
+
+    fn cost(&self, shape: &Shape) -> Work {
+        let share = f64::from(self.row_share);
+        let rows = shape.rows as f64 * if self.bootstrap { 1.0 - (-share).exp() } else { share };
+        let growth = self.growth(shape);
+        let (trees, features) = (self.trees as f64, shape.features() as f64);
+        let walk = 2.0 + 1.5 * growth.size(rows).1 + 0.3 * shape.classes as f64;
+        let tree = growth.cost(rows, shape.classes) + 5.0 * shape.rows as f64;
+        Work { fit: shape.rows as f64 * features + trees * tree, predict_row: 3.0 * features + trees * walk }
+    }
+
+    fn fit(&self, problem: &Problem) -> Result<ForestModel, FitError> {
+        self.plant(problem, self.growth(&problem.shape()))
+    }
+}
+
+/// Training rows that a tree did not draw, each with the leaf that it reaches.
+type Votes = Vec<(u32, u32)>;
+
+impl<const RANDOM_THRESHOLDS: bool> Forest<RANDOM_THRESHOLDS> {
+    fn growth(&self, shape: &Shape) -> Growth {
+        let most_leaves = (MOST_BYTES / leaf_bytes(shape.classes) / self.trees.max(1)).max(1);
+        Growth {
+            max_depth: self.max_depth,
+            min_leaf_rows: self.min_leaf_rows.max((shape.rows as f32 * self.row_share.min(1.0)) as usize / most_leaves),
+            features: Growth::drawn_features(shape.features(), self.feature_power),
+            random_thresholds: RANDOM_THRESHOLDS,
+            smoothing: self.smoothing,
+        }
+    }
+
+    fn plant(&self, problem: &Problem, growth: Growth) -> Result<ForestModel, FitError> {
+        let problem = &Problem { watch: &[], ..*problem };
+        let columns = Columns::new(problem)?;
+        let columns = &columns.slices();
+        let (cart, weights) = (Cart::new(problem, columns, growth), problem.weights_of(problem.rows));
+        let stride = weights.len().div_ceil(CALIBRATION_ROWS);
+        let grown = parallel::try_map(problem.threads, 0..self.trees.max(1) as u64, |index| {
+            problem.stop.check()?;
+            let random = &mut problem.seed.at(index).generator();
+            let counts = draw_counts(weights.len(), self.row_share, self.bootstrap, random);
+            let drawn: Vec<f32> =
+                counts.iter().zip(&weights).map(|(&count, weight)| f32::from(count) * weight).collect();
+            let tree = cart.grow(&drawn, random)?;
+            let votes = if self.calibrate { undrawn_votes(&tree, columns, &counts, stride) } else { Votes::new() };
+            Ok::<_, FitError>((tree, votes))
+        })?;
+        let calibration = calibrate(&grown, &cart, &weights, stride);
+        let trees = grown.into_iter().map(|(tree, _)| tree).collect();
+        Ok(ForestModel {
+            classes: problem.classes,
+            ensemble: Ensemble::new(problem.frame, trees, 1, problem.classes),
+            calibration,
+        })
+    }
+}
+
+fn leaf_bytes(classes: usize) -> usize {
+    16 + 4 * classes
+}
+
+fn undrawn_votes(tree: &Tree, columns: &[&[u8]], counts: &[u8], stride: usize) -> Votes {
+    let rows = (0..counts.len()).step_by(stride).filter(|&row| counts[row] == 0);
+    let mut votes: Votes = rows.map(|row| (row as u32, 0)).collect();
+    for votes in votes.chunks_mut(WALKS) {
+        let leaves = walk(votes.len(), |_| tree, |at, feature| columns[feature][votes[at].0 as usize]);
+        votes.iter_mut().zip(leaves).for_each(|(vote, leaf)| vote.1 = leaf);
+    }
+    votes
+}
+
+/// None when most rows have too few votes.
+fn calibrate(grown: &[(Tree, Votes)], cart: &Cart, weights: &[f32], stride: usize) -> Option<Calibration> {
+    let classes = cart.priors.len();
+    let mut totals = vec![0.0; weights.len().div_ceil(stride) * classes];
+    for (tree, votes) in grown {
+        for &(row, leaf) in votes {
+            let totals = &mut totals[(row / stride as u32) as usize * classes..][..classes];
+            totals.iter_mut().zip(&tree.values()[leaf as usize * classes..]).for_each(|(total, share)| *total += share);
+        }
+    }
+    let (mut shares, mut labels, mut kept_weights) = (Vec::new(), Vec::new(), Vec::new());
+    for (totals, row) in totals.chunks(classes).zip((0..).step_by(stride)) {
+        if totals.iter().sum::<f32>() >= FEWEST_VOTES {
+            shares.extend_from_slice(totals);
+            labels.push(cart.labels[row]);
+            kept_weights.push(weights[row]);
+        }
+    }
+    let scores = scores_of(&Probabilities::from_rows(&shares, classes));
+    (2 * shares.len() > totals.len()).then(|| Calibration::fit(&scores, &labels, &kept_weights, classes))
+}
+
+/// The logits of mean shares. A few trees more or less say little, so shares near 0 are lifted.
+fn scores_of(shares: &Probabilities) -> Vec<f32> {
+    let lift = 0.004 / shares.classes() as f32;
+    let log = |share: &f32| ln(share + lift);
+    match shares.classes() {
+        2 => shares.class(1).iter().zip(shares.class(0)).map(|(second, first)| log(second) - log(first)).collect(),
+        _ => shares.values().iter().map(log).collect(),
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ForestModel {
+    classes: usize,
+    ensemble: Ensemble,
+    calibration: Option<Calibration>,
+}
+
+impl Predictor for ForestModel {
+    fn predict(&self, rows: ArrayView2<f32>) -> Probabilities {
+        let mut totals = self.ensemble.totals(rows);
+        totals.iter_mut().for_each(|total| *total = total.max(1e-9));
+        let shares = Probabilities::from_rows(&totals, self.classes);
+        match &self.calibration {
+            Some(calibration) => calibration.probabilities(scores_of(&shares)),
+            None => shares,
+        }
+    }
+
+    fn check(&self, features: &[FeatureKind], classes: usize) -> Result<(), Damaged> {
+        Damaged::unless(self.classes == classes, "classes")?;
+        self.calibration.iter().try_for_each(|calibration| calibration.check(classes))?;
+        self.ensemble.check(features, 1, classes)
+    }
+
+    fn bytes(&self) -> usize {
+        self.ensemble.bytes()
+    }
+}
