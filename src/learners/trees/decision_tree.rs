@@ -36,6 +36,7 @@ impl DecisionTree {
             bootstrap: false,
             smoothing,
             calibrate: false,
+            ..RandomForest::default()
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Random forests and extra trees: the mean of many deep trees, each on its own draw of rows,
 //! calibrated on the rows that each tree did not draw.
 
+use std::marker::PhantomData;
+
 use ndarray::ArrayView2;
 use serde::{Deserialize, Serialize};
 
@@ -25,13 +27,31 @@ const CALIBRATION_ROWS: usize = 4000;
 /// The mean of fewer trees is too noisy to stand for the forest.
 const FEWEST_VOTES: f32 = 4.5;
 
-pub type RandomForest = Forest<false>;
-/// Tries one random threshold of each feature instead of all.
-pub type ExtraTrees = Forest<true>;
+pub type RandomForest = Forest<BestThresholds>;
+pub type ExtraTrees = Forest<RandomThresholds>;
+
+/// Whether a node tries all thresholds of a feature, or a random one.
+pub trait Thresholds {
+    const ARE_RANDOM: bool;
+}
+
+#[derive(Clone, Debug)]
+pub struct BestThresholds;
+
+impl Thresholds for BestThresholds {
+    const ARE_RANDOM: bool = false;
+}
+
+#[derive(Clone, Debug)]
+pub struct RandomThresholds;
+
+impl Thresholds for RandomThresholds {
+    const ARE_RANDOM: bool = true;
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Forest<const RANDOM_THRESHOLDS: bool> {
+#[serde(default, deny_unknown_fields, bound = "")]
+pub struct Forest<T: Thresholds> {
     /// How many trees are averaged.
     pub trees: usize,
     /// The most splits between the root and a leaf.
@@ -48,35 +68,38 @@ pub struct Forest<const RANDOM_THRESHOLDS: bool> {
     pub smoothing: f32,
     /// Whether probabilities are calibrated on the rows that trees did not draw.
     pub calibrate: bool,
+    #[serde(skip)]
+    pub(super) thresholds: PhantomData<fn() -> T>,
 }
 
-impl<const RANDOM_THRESHOLDS: bool> Default for Forest<RANDOM_THRESHOLDS> {
+impl<T: Thresholds> Default for Forest<T> {
     fn default() -> Self {
         Self {
             trees: 100,
             max_depth: 64,
             min_leaf_rows: 2,
-            feature_power: if RANDOM_THRESHOLDS { 0.7 } else { 0.5 },
-            row_share: if RANDOM_THRESHOLDS { 0.7 } else { 1.0 },
-            bootstrap: !RANDOM_THRESHOLDS,
+            feature_power: if T::ARE_RANDOM { 0.7 } else { 0.5 },
+            row_share: if T::ARE_RANDOM { 0.7 } else { 1.0 },
+            bootstrap: !T::ARE_RANDOM,
             smoothing: 1.0,
             calibrate: true,
+            thresholds: PhantomData,
         }
     }
 }
 
-impl<const RANDOM_THRESHOLDS: bool> Learner for Forest<RANDOM_THRESHOLDS> {
+impl<T: Thresholds> Learner for Forest<T> {
     type Model = ForestModel;
 
     fn space(shape: &Shape) -> Vec<Dimension> {
         let rows = shape.rows as f64;
-        let most_share = (100_000.0 / rows).clamp(0.05, if RANDOM_THRESHOLDS { 0.8 } else { 1.0 });
+        let most_share = (100_000.0 / rows).clamp(0.05, if T::ARE_RANDOM { 0.8 } else { 1.0 });
         let most_trees = (3e6 / rows).clamp(100.0, 300.0) as usize;
         let fewest_rows = ((rows * most_share / 3.0) as usize * most_trees * leaf_bytes(shape.classes))
             .div_ceil(SEARCHED_BYTES)
             .max(1);
         let most_power =
-            (100f64.ln() / (shape.features().max(2) as f64).ln()).min(if RANDOM_THRESHOLDS { 1.0 } else { 0.85 });
+            (100f64.ln() / (shape.features().max(2) as f64).ln()).min(if T::ARE_RANDOM { 1.0 } else { 0.85 });
         vec![
             Dimension::whole("trees", most_trees / 3, most_trees).log(),
             Dimension::whole("min_leaf_rows", fewest_rows, (4 * fewest_rows).max(12)).log(),
@@ -104,14 +127,14 @@ impl<const RANDOM_THRESHOLDS: bool> Learner for Forest<RANDOM_THRESHOLDS> {
 /// Training rows that a tree did not draw, each with the leaf that it reaches.
 type Votes = Vec<(u32, u32)>;
 
-impl<const RANDOM_THRESHOLDS: bool> Forest<RANDOM_THRESHOLDS> {
+impl<T: Thresholds> Forest<T> {
     fn growth(&self, shape: &Shape) -> Growth {
         let most_leaves = (MOST_BYTES / leaf_bytes(shape.classes) / self.trees.max(1)).max(1);
         Growth {
             max_depth: self.max_depth,
             min_leaf_rows: self.min_leaf_rows.max((shape.rows as f32 * self.row_share.min(1.0)) as usize / most_leaves),
             features: Growth::drawn_features(shape.features(), self.feature_power),
-            random_thresholds: RANDOM_THRESHOLDS,
+            random_thresholds: T::ARE_RANDOM,
             smoothing: self.smoothing,
         }
     }

@@ -18,6 +18,8 @@ pub const GROUP: usize = 4;
 const BINS: usize = 256;
 /// Up to this many rows, noting the bins that they fill is cheaper than looking at every bin.
 const NOTED_ROWS: usize = 128;
+/// 2/π, raised because a ranking of levels with a row or two each separates even better.
+const CHANCE_GAIN: f64 = 0.9;
 
 /// A fixed-point weight in the high half and a count of rows in the low half.
 pub type Mass = u64;
@@ -259,7 +261,8 @@ impl Search {
         let cut = if self.random_thresholds {
             self.single_cut::<WIDTH>(keys[..random.random_range(1..count as u32) as usize].iter().map(cell_of))
         } else {
-            self.best_cut::<WIDTH>(keys[..count - 1].iter().map(cell_of))
+            let cut = self.best_cut::<WIDTH>(keys[..count - 1].iter().map(cell_of));
+            Cut { score: self.discounted(cut.score, count), ..cut }
         };
         if cut.score > self.best_score {
             // Levels that this node never saw go left, so the lighter group is the one sent right.
@@ -268,6 +271,19 @@ impl Search {
             (self.best_score, self.best) = (cut.score, Some((feature, rule)));
         }
         self.keys = keys;
+    }
+
+    /// Ranking many levels finds a gain even in noise: about 2/π of the impurity of one row for
+    /// each level. Without a discount, an identifier would beat every real feature.
+    fn discounted(&self, score: i64, levels: usize) -> i64 {
+        if score < 0 {
+            return score;
+        }
+        let terms = if self.shares.len() == 2 { 2 } else { self.shares.len() - 1 };
+        let impurity = self.shares.iter().map(|share| share * (1.0 - share)).sum::<f64>() / terms as f64;
+        let by_chance = CHANCE_GAIN * (levels - 2) as f64 * impurity / f64::from(rows_of(self.total));
+        let gain = f64::from_bits(score as u64);
+        (gain - by_chance).max(gain / 32.0).to_bits() as i64 & !0x1ff
     }
 
     #[inline(always)]

@@ -24,6 +24,8 @@ mod sampling;
 mod scores;
 mod splitting;
 mod sums;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 pub use adaboost::Adaboost;
