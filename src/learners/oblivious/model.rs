@@ -6,7 +6,7 @@ use ndarray::ArrayView2;
 use serde::{Deserialize, Serialize};
 
 use super::MAX_DEPTH;
-use super::table::Table;
+use super::table::{ColumnUse, Table};
 use crate::compute::vectorised;
 use crate::features::FeatureKind;
 use crate::learners::{Damaged, Objective, Predictor};
@@ -15,6 +15,8 @@ use crate::metrics::Probabilities;
 /// Far beyond any useful step, and small enough that no sum of leaves overflows.
 pub const LARGEST_LEAF: f32 = 1e6;
 const BLOCK_ROWS: usize = 32;
+/// A table is searched for this many rows while it is in the cache.
+const BATCH_ROWS: usize = 256;
 /// Fewer rows than this are quicker one by one than in a padded block.
 const FEWEST_IN_BLOCK: usize = 5;
 
@@ -36,6 +38,16 @@ pub enum Input {
         table: u32,
         column: u32,
     },
+}
+
+impl Input {
+    /// The feature whose raw value it starts from. A statistic ignores that value.
+    fn feature(&self) -> usize {
+        match *self {
+            Self::Number { feature, .. } | Self::OtherThan { feature, .. } => feature as usize,
+            Self::Statistic { .. } => 0,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -98,22 +110,26 @@ impl ModelBuilder {
 }
 
 impl Model {
-    /// Keeps only the inputs, tables and table columns that splits read.
+    /// Keeps only the inputs, tables and parts of tables that splits read.
     fn drop_unused(&mut self) {
         // Inputs are in the order of their first use.
         self.inputs.truncate(self.split_inputs.iter().max().map_or(0, |&last| last as usize + 1));
-        let mut used: Vec<(u32, Vec<u32>)> = Vec::new();
-        for input in &mut self.inputs {
+        let mut thresholds = vec![Vec::new(); self.inputs.len()];
+        for (&input, &threshold) in self.split_inputs.iter().zip(&self.thresholds) {
+            thresholds[input as usize].push(threshold);
+        }
+        let mut used: Vec<(u32, Vec<ColumnUse>)> = Vec::new();
+        for (input, thresholds) in self.inputs.iter_mut().zip(thresholds) {
             if let Input::Statistic { table, column } = input {
                 let at = used.iter().position(|known| known.0 == *table).unwrap_or_else(|| {
                     used.push((*table, Vec::new()));
                     used.len() - 1
                 });
-                used[at].1.push(*column);
+                used[at].1.push(ColumnUse { column: *column, thresholds });
                 (*table, *column) = (at as u32, used[at].1.len() as u32 - 1);
             }
         }
-        self.tables = used.iter().map(|(table, columns)| self.tables[*table as usize].select(columns)).collect();
+        self.tables = used.iter().map(|(table, uses)| self.tables[*table as usize].select(uses)).collect();
     }
 
     /// How many splits and leaf values the trees have.
@@ -122,29 +138,65 @@ impl Model {
         (depths.clone().sum(), depths.map(|depth| self.baseline.len() << depth).sum())
     }
 
+    /// Block by block, a vector for each input. Padding rows hold anything.
     #[inline(always)]
-    fn read_inputs<const ROWS: usize>(&self, rows: [&[f32]; ROWS]) -> Vec<[f32; ROWS]> {
-        let find = |table: &Table| table.find(rows.map(|row| table.digits.key(|feature| row[feature])));
-        let found: Vec<[usize; ROWS]> = self.tables.iter().map(find).collect();
-        let read = |input: &Input| match *input {
-            Input::Number { feature, gaps_high } => {
-                let gap = if gaps_high { f32::INFINITY } else { f32::NEG_INFINITY };
-                rows.map(|row| row[feature as usize]).map(|value| if value.is_nan() { gap } else { value })
+    fn read_inputs<const ROWS: usize>(&self, cells: &[f32], width: usize) -> Vec<[f32; ROWS]> {
+        let (count, blocks) = (self.inputs.len(), cells.len().div_ceil(ROWS * width));
+        let mut vectors = vec![[0.0; ROWS]; count * blocks];
+        let features: Vec<usize> = self.inputs.iter().map(Input::feature).collect();
+        let mut found = Vec::with_capacity(self.tables.len() * blocks);
+        for table in &self.tables {
+            for cells in cells.chunks(ROWS * width) {
+                found.push(table.find::<ROWS>(cells, width));
             }
-            Input::OtherThan { feature, level } => rows.map(|row| f32::from(row[feature as usize] != level as f32)),
-            Input::Statistic { table, column } => {
-                let codes = self.tables[table as usize].column(column);
-                found[table as usize].map(|at| f32::from(codes[at]))
+        }
+
+        for (block, (vectors, cells)) in vectors.chunks_mut(count.max(1)).zip(cells.chunks(ROWS * width)).enumerate() {
+            // Row by row, which is the order that memory is quickest in.
+            for (at, row) in (0..ROWS).zip(cells.chunks(width)) {
+                for (vector, &feature) in vectors.iter_mut().zip(&features) {
+                    vector[at] = row[feature];
+                }
             }
-        };
-        self.inputs.iter().map(read).collect()
+            for (vector, input) in vectors.iter_mut().zip(&self.inputs) {
+                match *input {
+                    Input::Number { gaps_high, .. } => {
+                        let gap = if gaps_high { f32::INFINITY } else { f32::NEG_INFINITY };
+                        for value in vector {
+                            *value = if value.is_nan() { gap } else { *value };
+                        }
+                    }
+                    Input::OtherThan { level, .. } => {
+                        for value in vector {
+                            *value = f32::from(*value != level as f32);
+                        }
+                    }
+                    Input::Statistic { table, column } => {
+                        let codes = self.tables[table as usize].column(column);
+                        for (value, &at) in vector.iter_mut().zip(&found[table as usize * blocks + block]) {
+                            *value = codes[at].into();
+                        }
+                    }
+                }
+            }
+        }
+        vectors
     }
 
-    /// The scores of a block, row by row.
+    /// Appends the scores of these rows, row by row.
     #[inline(always)]
-    fn score<const ROWS: usize>(&self, rows: [&[f32]; ROWS]) -> Vec<f32> {
-        let (inputs, outputs) = (self.read_inputs(rows), self.baseline.len());
-        let mut scores = self.baseline.repeat(ROWS);
+    fn score<const ROWS: usize>(&self, cells: &[f32], width: usize, scores: &mut Vec<f32>) {
+        let (vectors, end) =
+            (self.read_inputs::<ROWS>(cells, width), scores.len() + cells.len() / width * self.baseline.len());
+        for block in 0..cells.len().div_ceil(ROWS * width) {
+            scores.extend(self.score_block(&vectors[block * self.inputs.len()..]));
+        }
+        scores.truncate(end);
+    }
+
+    #[inline(always)]
+    fn score_block<const ROWS: usize>(&self, inputs: &[[f32; ROWS]]) -> Vec<f32> {
+        let (mut scores, outputs) = (self.baseline.repeat(ROWS), self.baseline.len());
         let (mut splits, mut rest) = (self.split_inputs.iter().zip(&self.thresholds), &self.leaves[..]);
         for &depth in &self.depths {
             let mut leaves = [0u32; ROWS];
@@ -177,27 +229,23 @@ fn add_leaves(scores: &mut [f32], values: &[f32], outputs: usize, leaves: &[u32]
 }
 
 vectorised! {
-    /// The scores of up to a block of rows, row by row. Any beyond them are padding.
-    fn score_rows(model: &Model, cells: &[f32], width: usize) -> Vec<f32> {
-        let rows = cells.len() / width;
-        if rows < FEWEST_IN_BLOCK {
-            return cells.chunks(width).flat_map(|row| model.score([row])).collect();
+    fn score_batch(model: &Model, cells: &[f32], width: usize, scores: &mut Vec<f32>) {
+        if cells.len() < FEWEST_IN_BLOCK * width {
+            model.score::<1>(cells, width, scores);
+        } else {
+            model.score::<BLOCK_ROWS>(cells, width, scores);
         }
-        model.score::<BLOCK_ROWS>(std::array::from_fn(|row| &cells[row.min(rows - 1) * width..][..width]))
     }
 }
 
 impl Predictor for Model {
     fn predict(&self, rows: ArrayView2<f32>) -> Probabilities {
-        let ((count, width), outputs) = (rows.dim(), self.baseline.len());
+        let (width, outputs) = (rows.ncols(), self.baseline.len());
         let cells = rows.as_slice().expect("rows are in standard layout");
-        let mut scores = vec![0.0; count * outputs];
-        for (block, cells) in cells.chunks(BLOCK_ROWS * width).enumerate() {
-            for (row, of_row) in (block * BLOCK_ROWS..count).zip(score_rows(self, cells, width).chunks(outputs)) {
-                scores[row..].iter_mut().step_by(count).zip(of_row).for_each(|(score, value)| *score = *value);
-            }
-        }
-        self.objective.link(&scores)
+        let mut by_row = Vec::new();
+        cells.chunks(BATCH_ROWS * width).for_each(|batch| score_batch(self, batch, width, &mut by_row));
+        let by_output = (0..outputs).flat_map(|output| by_row.iter().skip(output).step_by(outputs));
+        self.objective.link(&by_output.copied().collect::<Vec<f32>>())
     }
 
     fn check(&self, features: &[FeatureKind], classes: usize) -> Result<(), Damaged> {

@@ -31,13 +31,23 @@ impl Digits {
         if value.is_nan() { levels } else { levels.min(value as u32) }
     }
 
-    /// The key of a row, given its value of each feature.
+    /// The key of each row of a block.
     #[inline(always)]
-    pub fn key(&self, value: impl Fn(usize) -> f32) -> u64 {
-        self.features.iter().zip(&self.levels).fold(0, |key, (&feature, &levels)| {
-            key * (u64::from(levels) + 1) + u64::from(Self::digit(value(feature as usize), levels))
-        })
+    fn keys<const ROWS: usize>(&self, cells: &[f32], width: usize) -> [u64; ROWS] {
+        let mut keys = [0; ROWS];
+        for (&feature, &levels) in self.features.iter().zip(&self.levels) {
+            for (key, row) in keys.iter_mut().zip(cells.chunks(width)) {
+                *key = *key * (u64::from(levels) + 1) + u64::from(Self::digit(row[feature as usize], levels));
+            }
+        }
+        keys
     }
+}
+
+/// A column of a table, and the thresholds that splits compare it with.
+pub struct ColumnUse {
+    pub column: u32,
+    pub thresholds: Vec<f32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,9 +69,10 @@ impl Table {
         self.codes.len() / (self.keys.len() + 1)
     }
 
-    /// Where each key's codes are. The binary searches advance together, so their cache misses overlap.
+    /// Where the codes of each row of a block are. The binary searches advance together, so their cache misses overlap.
     #[inline(always)]
-    pub fn find<const ROWS: usize>(&self, keys: [u64; ROWS]) -> [usize; ROWS] {
+    pub fn find<const ROWS: usize>(&self, cells: &[f32], width: usize) -> [usize; ROWS] {
+        let keys = self.digits.keys::<ROWS>(cells, width);
         let (mut found, mut span) = ([0; ROWS], self.keys.len());
         while span > 1 {
             let half = span / 2;
@@ -76,10 +87,25 @@ impl Table {
         found
     }
 
-    /// Only these columns, in this order.
-    pub fn select(&self, columns: &[u32]) -> Self {
-        let codes = columns.iter().flat_map(|&column| self.column(column)).copied().collect();
-        Self { digits: self.digits.clone(), keys: self.keys.clone(), codes }
+    /// Only these columns, in this order, and only the keys that some split tells from an unknown key.
+    pub fn select(&self, uses: &[ColumnUse]) -> Self {
+        let unknown = self.keys.len();
+        let mut is_telling = vec![false; unknown];
+        for ColumnUse { column, thresholds } in uses {
+            let codes = self.column(*column);
+            let is_parted = |code: usize| {
+                thresholds.iter().any(|&limit| (code as f32 > limit) != (f32::from(codes[unknown]) > limit))
+            };
+            let parted: [bool; 256] = std::array::from_fn(is_parted);
+            is_telling.iter_mut().zip(codes).for_each(|(telling, &code)| *telling |= parted[usize::from(code)]);
+        }
+        let kept: Vec<usize> = (0..unknown).filter(|&at| is_telling[at]).collect();
+        let columns = uses.iter().map(|used| self.column(used.column));
+        Self {
+            digits: self.digits.clone(),
+            keys: kept.iter().map(|&at| self.keys[at]).collect(),
+            codes: columns.flat_map(|codes| kept.iter().chain([&unknown]).map(|&at| codes[at])).collect(),
+        }
     }
 
     pub fn is_sound(&self, features: &[FeatureKind]) -> bool {
