@@ -1,4 +1,7 @@
-"""Oblivious boosting against CatBoost, at equal rounds, depth and rate. All else is each side's default."""
+"""Oblivious boosting against CatBoost, at equal rounds, depth, rate, bins and share of rows.
+
+The last two are CatBoost's defaults. Penalties, leaf steps and the treatment of categories are each side's own.
+"""
 
 from collections.abc import Iterator
 
@@ -27,5 +30,6 @@ def cases(outline: Outline) -> Iterator[Case]:
         )
         return model
 
-    params = {"rounds": rounds, "depth": DEPTH, "learning_rate": rate}
+    params = {"rounds": rounds, "depth": DEPTH, "learning_rate": rate, "max_bins": 255}
+    params["row_fraction"] = 0.8 if outline.classes == 2 else 1.0
     yield Case("oblivious_gbdt", params, [Peer("CatBoost", catboost, code_frame)])

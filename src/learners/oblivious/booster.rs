@@ -55,7 +55,7 @@ struct Booster<'a, const WORDS: usize> {
     /// the orders, and that gives a row's label away. The tracks take turns to choose the splits.
     tracks: Vec<Vec<Shard<WORDS>>>,
     watched: Vec<Shard<WORDS>>,
-    buffers: Vec<Buffer<WORDS>>,
+    buffers: Vec<Buffer>,
     random: Generator,
     parallel: bool,
 }
@@ -81,7 +81,7 @@ impl<'a, const WORDS: usize> Booster<'a, WORDS> {
         let flag_groups = flags.iter().zip(allowed).map(|(flags, allowed)| Group::Flags(flags, allowed));
         let groups: Vec<Group> = columns.chunks(LANES).map(Group::Columns).chain(flag_groups).collect();
         self.buffers.resize_with(groups.len().max(self.buffers.len()), Buffer::default);
-        let block = |(index, (group, buffer))| Block::new(group, buffer, order, index);
+        let block = |(index, (group, buffer))| Block::new(group, buffer, self.settings.depth, order, index);
         let mut blocks: Vec<_> = groups.into_iter().zip(&mut self.buffers).enumerate().map(block).collect();
         let mut splits = Vec::new();
         for depth in 0..self.settings.depth {

@@ -30,10 +30,8 @@ pub enum Group<'a> {
 
 /// A group's memory, which later trees use again.
 #[derive(Default)]
-pub struct Buffer<const WORDS: usize> {
-    cells: Vec<Cell<WORDS>>,
-    gapless: Vec<Cell<WORDS>>,
-    /// A gain for each cell of a slot; then, if a column has gaps, the same with the gaps sent high.
+pub struct Buffer {
+    words: Vec<i64>,
     gains: Vec<f32>,
 }
 
@@ -61,7 +59,11 @@ struct Candidate {
 
 pub struct Block<'a, const WORDS: usize> {
     group: Group<'a>,
-    buffer: &'a mut Buffer<WORDS>,
+    cells: &'a mut [Cell<WORDS>],
+    /// Room for one slot with the gaps sent high, if a column has gaps.
+    gapless: &'a mut [Cell<WORDS>],
+    /// A gain for each cell of a slot, then for each cell of `gapless`.
+    gains: &'a mut [f32],
     order: usize,
     /// Cells in a slot.
     width: usize,
@@ -132,7 +134,7 @@ impl<const WORDS: usize> Level<WORDS> {
 
 impl<'a, const WORDS: usize> Block<'a, WORDS> {
     /// `index` tells the blocks of a tree apart.
-    pub fn new(group: Group<'a>, buffer: &'a mut Buffer<WORDS>, order: usize, index: usize) -> Self {
+    pub fn new(group: Group<'a>, buffer: &'a mut Buffer, depth: usize, order: usize, index: usize) -> Self {
         let (width, has_gaps) = match group {
             Group::Columns(columns) => (
                 LANES * columns.iter().map(|column| column.bins).max().unwrap_or(0),
@@ -140,15 +142,17 @@ impl<'a, const WORDS: usize> Block<'a, WORDS> {
             ),
             Group::Flags(flags, _) => (flags.columns.len(), false),
         };
-        buffer.gapless.resize(if has_gaps { width } else { 0 }, [0; WORDS]);
-        buffer.gains.resize(width + buffer.gapless.len(), 0.0);
-        Self { group, buffer, order, width, salt: (index * 2 * SLACK) as u32 }
+        let spare = if has_gaps { width } else { 0 };
+        let cells = histogram::aligned_cells(&mut buffer.words, spare + (width << (depth - 1)) + SLACK);
+        let (gapless, cells) = cells.split_at_mut(spare);
+        buffer.gains.resize(width + spare, 0.0);
+        Self { group, cells, gapless, gains: &mut buffer.gains, order, width, salt: (index * 2 * SLACK) as u32 }
     }
 
     fn count(&mut self, level: &Level<WORDS>, shards: &[Shard<WORDS>], stop: &Stop) -> Result<(), Interrupted> {
-        let (cells, width) = (&mut self.buffer.cells, self.width);
+        let (cells, width) = (&mut *self.cells, self.width);
         let end = level.slots.len() * width;
-        cells.resize(cells.len().max(end + SLACK), [0; WORDS]);
+
         cells[level.first_new * width..end].fill([0; WORDS]);
         for shard in shards {
             stop.check()?;
@@ -170,7 +174,7 @@ impl<'a, const WORDS: usize> Block<'a, WORDS> {
 
     /// Finishes each pair of siblings and scores it while it is in the cache.
     fn score(&mut self, level: &Level<WORDS>) {
-        let Buffer { cells, gapless, gains } = &mut *self.buffer;
+        let Self { cells, gapless, gains, .. } = self;
         gains.fill(0.0);
         let (gaps_low, gaps_high) = gains.split_at_mut(self.width);
         let mut add_gains = |sides: &[Cell<WORDS>], slot: &Slot<WORDS>| {
@@ -206,7 +210,7 @@ impl<'a, const WORDS: usize> Block<'a, WORDS> {
     /// Noise picks a split within each column, and fresh noise picks among the columns, so that a
     /// column gains nothing from having many bins.
     fn best(&self, scoring: Scoring, least_gain: f32) -> Option<Candidate> {
-        let (gains, salt) = (&self.buffer.gains, scoring.salt.wrapping_add(self.salt));
+        let (gains, salt) = (&*self.gains, scoring.salt.wrapping_add(self.salt));
         let candidate =
             |at: usize| Candidate { score: noisy(gains[at], scoring.column_noise, !salt.wrapping_add(at as u32)), at };
         let better = |a: &Candidate, b: &Candidate| a.score.total_cmp(&b.score);
@@ -238,7 +242,7 @@ impl<'a, const WORDS: usize> Block<'a, WORDS> {
     }
 
     fn low_side(&self, at: usize, slot: usize, total: Cell<WORDS>) -> Cell<WORDS> {
-        let cells = &self.buffer.cells[slot * self.width..];
+        let cells = &self.cells[slot * self.width..];
         match self.group {
             Group::Flags(flags, _) if flags.rare_is_high[at] => minus(total, &cells[at]),
             _ if at >= self.width => minus(cells[at - self.width], &cells[at % LANES]),

@@ -1,11 +1,15 @@
 //! The kernels of split finding. Eight columns share a histogram, bin by bin, so that running sums
 //! and scores work on whole vectors. Sums are integers, which makes subtraction exact.
 
+use bytemuck::cast_slice;
+
 use super::flags::{Flags, GROUP_FLAGS};
 use super::shard::Shard;
 use crate::compute::vectorised;
 
 pub const LANES: usize = 8;
+/// Where the low half of the first word lies in memory.
+const WEIGHT_CHANNEL: usize = cfg!(target_endian = "big") as usize;
 /// A histogram buffer ends with this many spare cells, so that any byte is a safe index into it.
 pub const SLACK: usize = 256 * LANES;
 
@@ -41,17 +45,29 @@ pub fn weight<const WORDS: usize>(cell: &Cell<WORDS>) -> i32 {
 
 /// Σ gradient² / (weight + l2).
 pub fn gain<const WORDS: usize>(cell: &Cell<WORDS>, l2: f32) -> f32 {
-    squares(cell) / (weight(cell) as f32 + l2)
+    squares(cast_slice(cell).iter().copied()) / (weight(cell) as f32 + l2)
 }
 
+/// The sum of the squared gradients among a cell's channels.
 #[inline(always)]
-fn squares<const WORDS: usize>(cell: &Cell<WORDS>) -> f32 {
-    let square = |channel: i64| channel as i32 as f32 * channel as i32 as f32;
-    let mut total = square(cell[0] >> 32);
-    for word in &cell[1..] {
-        total += square(*word) + square(word >> 32);
+fn squares(channels: impl Iterator<Item = i32>) -> f32 {
+    let mut total = -0.0;
+    for (at, channel) in channels.enumerate() {
+        if at != WEIGHT_CHANNEL {
+            total = (channel as f32).mul_add(channel as f32, total);
+        }
     }
     total
+}
+
+/// At least `count` cells of `words`, starting on a cache line. They hold anything.
+pub fn aligned_cells<const WORDS: usize>(words: &mut Vec<i64>, count: usize) -> &mut [Cell<WORDS>] {
+    const LINE_WORDS: usize = 8;
+    if words.len() < count * WORDS + LINE_WORDS {
+        *words = vec![0; count * WORDS + LINE_WORDS];
+    }
+    let start = words.as_ptr().align_offset(LINE_WORDS * size_of::<i64>()) % LINE_WORDS;
+    words[start..].as_chunks_mut().0
 }
 
 vectorised! {
@@ -121,10 +137,14 @@ vectorised! {
 
     /// Adds the gain of splitting a leaf into each of `sides` and the rest of `total`.
     pub fn add_gains<const WORDS: usize>(sides: &[Cell<WORDS>], total: Cell<WORDS>, l2: f32, gains: &mut [f32]) {
-        for (gain, side) in gains.iter_mut().zip(sides) {
-            let rest = minus(total, side);
-            let (side_weight, rest_weight) = (weight(side) as f32 + l2, weight(&rest) as f32 + l2);
-            *gain += (squares(side) * rest_weight + squares(&rest) * side_weight) / (side_weight * rest_weight);
+        // Read as 32-bit channels, a vector holds twice as many cells.
+        let (sides, total): (&[i32], &[i32]) = (cast_slice(sides.as_flattened()), cast_slice(&total));
+        for (gain, side) in gains.iter_mut().zip(sides.chunks_exact(2 * WORDS)) {
+            let side_weight = side[WEIGHT_CHANNEL] as f32 + l2;
+            let rest_weight = (total[WEIGHT_CHANNEL] - side[WEIGHT_CHANNEL]) as f32 + l2;
+            let side_squares = squares(side.iter().copied());
+            let rest_squares = squares((0..2 * WORDS).map(|channel| total[channel] - side[channel]));
+            *gain += side_squares.mul_add(rest_weight, rest_squares * side_weight) / (side_weight * rest_weight);
         }
     }
 }

@@ -77,9 +77,9 @@ impl Default for ObliviousGbdt {
             leaf_steps: 1,
             split_score: SplitScore::Newton,
             split_noise: 1.0,
-            row_fraction: 0.8,
+            row_fraction: 0.6,
             feature_fraction: 1.0,
-            max_bins: 255,
+            max_bins: 128,
             one_hot_levels: 4,
             category_smoothing: 1.0,
             combination_size: 3,
@@ -98,7 +98,7 @@ impl Learner for ObliviousGbdt {
             Dimension::real("l2", 0.3, 10.0).log(),
             Dimension::options("split_score", [SplitScore::Gradient, SplitScore::Newton, SplitScore::Newton]),
             Dimension::real("split_noise", 0.1, 3.0).log(),
-            Dimension::real("row_fraction", 0.4, 1.0),
+            Dimension::real("row_fraction", 0.25, if shape.rows < 100_000 { 0.9 } else { 0.5 }),
             Dimension::real("feature_fraction", if shape.features() < 12 { 0.6 } else { 0.25 }, 1.0),
         ];
         if shape.numeric > 0 {

@@ -160,10 +160,15 @@ impl Model {
             }
             for (vector, input) in vectors.iter_mut().zip(&self.inputs) {
                 match *input {
-                    Input::Number { gaps_high, .. } => {
-                        let gap = if gaps_high { f32::INFINITY } else { f32::NEG_INFINITY };
+                    // Of a NaN and a number, `min` and `max` give the number.
+                    Input::Number { gaps_high: true, .. } => {
                         for value in vector {
-                            *value = if value.is_nan() { gap } else { *value };
+                            *value = value.min(f32::INFINITY);
+                        }
+                    }
+                    Input::Number { gaps_high: false, .. } => {
+                        for value in vector {
+                            *value = value.max(f32::NEG_INFINITY);
                         }
                     }
                     Input::OtherThan { level, .. } => {
