@@ -1,7 +1,7 @@
 //! Principal components of a dense matrix, by smartcore. It cannot be interrupted, so it gets a
 //! bounded sample, and wide data is first narrowed to the subspace that holds its variance.
 
-use ndarray::{Array2, ArrayView2, Axis, s};
+use ndarray::{Array2, ArrayView2, Axis, aview1, s};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 use smartcore::decomposition::pca::{PCA, PCAParameters};
@@ -9,6 +9,7 @@ use smartcore::error::Failed;
 use smartcore::linalg::basic::arrays::Array as _;
 use smartcore::linalg::basic::matrix::DenseMatrix;
 
+use crate::compute::matrix::product;
 use crate::compute::vector::{add_scaled, dot};
 use crate::compute::{Seed, vectorised};
 
@@ -18,7 +19,7 @@ const POWER_STEPS: usize = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Components {
-    /// One unit vector a row, by falling variance.
+    /// One unit vector a column, by falling variance.
     axes: Array2<f32>,
     /// Where the mean lies on each axis.
     centres: Vec<f32>,
@@ -44,9 +45,10 @@ impl Components {
             principal_axes(centred.view(), count)?
         } else {
             let basis = leading_subspace(centred.view(), count + SPARE);
-            principal_axes(centred.dot(&basis.t()).view(), count)?.dot(&basis)
+            product(principal_axes(product(centred.view(), basis.t()).view(), count)?.view(), basis.view())
         };
-        Ok(Self { centres: axes.dot(&mean).to_vec(), axes: axes.as_standard_layout().into_owned() })
+        let axes = axes.t().as_standard_layout().into_owned();
+        Ok(Self { centres: product(mean.view().insert_axis(Axis(0)), axes.view()).row(0).to_vec(), axes })
     }
 
     /// How many columns it writes.
@@ -56,23 +58,16 @@ impl Components {
 
     /// Whether `project` is safe on rows of this width.
     pub fn fits(&self, width: usize) -> bool {
-        width > 0 && self.count() > 0 && self.axes.dim() == (self.count(), width)
+        width > 0 && self.count() > 0 && self.axes.dim() == (width, self.count())
     }
 
     pub fn bytes(&self) -> usize {
         size_of::<f32>() * (self.axes.len() + self.centres.len())
     }
 
-    /// `dense` is in standard layout. A row gives the same bits alone and in a batch.
     pub fn project(&self, dense: ArrayView2<f32>) -> Array2<f32> {
-        let mut projected = Array2::zeros((dense.nrows(), self.count()));
-        project(self, cells(&dense), projected.as_slice_mut().expect("standard layout"));
-        projected
+        product(dense, self.axes.view()) - aview1(&self.centres)
     }
-}
-
-fn cells<'a>(matrix: &ArrayView2<'a, f32>) -> &'a [f32] {
-    matrix.to_slice().expect("standard layout")
 }
 
 fn principal_axes(centred: ArrayView2<f32>, count: usize) -> Result<Array2<f32>, Failed> {
@@ -88,23 +83,14 @@ fn leading_subspace(centred: ArrayView2<f32>, size: usize) -> Array2<f32> {
     let mut random = Seed(0).named("components").generator();
     let mixes = Array2::from_shape_simple_fn((size, centred.nrows()), || random.random_range(-1.0..1.0));
     let span = |mixes: Array2<f32>| {
-        let mut basis = mixes.dot(&centred).as_standard_layout().into_owned();
+        let mut basis = product(mixes.view(), centred);
         orthonormalise(basis.as_slice_mut().expect("standard layout"), centred.ncols());
         basis
     };
-    (0..POWER_STEPS).fold(span(mixes), |basis, _| span(basis.dot(&centred.t())))
+    (0..POWER_STEPS).fold(span(mixes), |basis, _| span(product(centred, basis.t()).reversed_axes()))
 }
 
 vectorised! {
-    fn project(components: &Components, dense: &[f32], out: &mut [f32]) {
-        let (axes, width) = (cells(&components.axes.view()), components.axes.ncols());
-        for (row, out) in dense.chunks_exact(width).zip(out.chunks_exact_mut(components.count())) {
-            for ((out, axis), centre) in out.iter_mut().zip(axes.chunks_exact(width)).zip(&components.centres) {
-                *out = dot(row, axis) - centre;
-            }
-        }
-    }
-
     /// Gram–Schmidt, twice over for accuracy. A row that adds no direction becomes 0.
     fn orthonormalise(rows: &mut [f32], width: usize) {
         for start in (0..rows.len()).step_by(width) {

@@ -4,10 +4,17 @@ use ndarray::{Array2, ArrayView2};
 use serde::{Deserialize, Serialize};
 
 use super::{FeatureKind, Frame};
+use crate::compute::vector::LANES;
+use crate::compute::vectorised;
 
-/// Centres and spreads come from at most this many values.
+/// Quantiles come from at most this many values.
 const SAMPLE: usize = 4096;
 const KNOTS: usize = 33;
+/// Rows are encoded in blocks of this many, a column at a time, so that the writes stay in the cache.
+const BLOCK_ROWS: usize = 64;
+/// Scaled values are held to this size: far enough out to change no real value, and near enough
+/// that products stay finite.
+const FARTHEST: f32 = 1e3;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -41,24 +48,16 @@ pub enum Scaler {
 
 impl Scaler {
     pub fn fit(scaling: Scaling, values: &[f32], rows: &[u32]) -> Self {
-        let present =
-            |stride| rows.iter().step_by(stride).map(|&row| values[row as usize]).filter(|value| !value.is_nan());
-        let inverse = |spread: f64| if spread > 1e-30 { spread.recip() as f32 } else { 0.0 };
+        Self::of(scaling, &gather(values, rows))
+    }
+
+    fn of(scaling: Scaling, values: &[f32]) -> Self {
         if scaling == Scaling::Standard {
-            let origin = f64::from(present(1).next().unwrap_or(0.0));
-            let (count, sum, squares) = present(1)
-                .map(|value| f64::from(value) - origin)
-                .fold((0.0, 0.0, 0.0), |(count, sum, squares), value| {
-                    (count + 1.0, sum + value, squares + value * value)
-                });
-            let count = f64::max(count, 1.0);
-            let mean = sum / count;
-            return Self::Standard {
-                centre: (origin + mean) as f32,
-                scale: inverse((squares / count - mean * mean).sqrt()),
-            };
+            let (centre, scale) = centre_and_scale(values);
+            return Self::Standard { centre, scale };
         }
-        let mut sorted: Vec<f32> = present(rows.len().div_ceil(SAMPLE).max(1)).collect();
+        let stride = values.len().div_ceil(SAMPLE).max(1);
+        let mut sorted: Vec<f32> = values.iter().step_by(stride).copied().filter(|value| !value.is_nan()).collect();
         sorted.sort_unstable_by(f32::total_cmp);
         let Some(last) = sorted.len().checked_sub(1) else { return Self::Standard { centre: 0.0, scale: 0.0 } };
         let quantile = |share: f32| sorted[(share * last as f32).round() as usize];
@@ -79,24 +78,120 @@ impl Scaler {
 
     #[inline(always)]
     pub fn apply(&self, value: f32) -> f32 {
-        // Far enough out to change no real value, and near enough that products stay finite.
-        const FARTHEST: f32 = 1e3;
-        if value.is_nan() {
-            return 0.0;
-        }
         match self {
-            Self::Standard { centre, scale } => ((value - centre) * scale).clamp(-FARTHEST, FARTHEST),
-            Self::Robust { centre, scale } => {
-                let scaled = ((value - centre) * scale).clamp(-FARTHEST, FARTHEST);
-                scaled / (1.0 + scaled * scaled / 9.0).sqrt()
-            }
-            Self::Quantile { knots } => {
-                let above = knots.partition_point(|knot| knot.0 <= value);
-                match (knots[..above].last(), knots.get(above)) {
-                    (Some(low), Some(high)) => low.1 + (value - low.0) / (high.0 - low.0) * (high.1 - low.1),
-                    (Some(end), None) | (None, Some(end)) => end.1,
-                    (None, None) => 0.0,
+            Self::Standard { centre, scale } => standardise(value, *centre, *scale),
+            Self::Robust { centre, scale } => clip_softly(standardise(value, *centre, *scale)),
+            Self::Quantile { knots } => interpolate(knots, value),
+        }
+    }
+
+    /// `apply` to each value in place, with vector instructions.
+    pub fn apply_all(&self, values: &mut [f32]) {
+        apply_all(self, values);
+    }
+}
+
+fn gather(values: &[f32], rows: &[u32]) -> Vec<f32> {
+    rows.iter().map(|&row| values[row as usize]).collect()
+}
+
+fn inverse(spread: f64) -> f32 {
+    if spread > 1e-30 { spread.recip() as f32 } else { 0.0 }
+}
+
+/// A gap gives 0.
+#[inline(always)]
+pub fn standardise(value: f32, centre: f32, scale: f32) -> f32 {
+    let scaled = (value - centre) * scale;
+    if scaled.is_nan() { 0.0 } else { scaled.clamp(-FARTHEST, FARTHEST) }
+}
+
+#[inline(always)]
+fn clip_softly(scaled: f32) -> f32 {
+    scaled / (1.0 + scaled * scaled / 9.0).sqrt()
+}
+
+#[inline(always)]
+fn interpolate(knots: &[(f32, f32)], value: f32) -> f32 {
+    if value.is_nan() {
+        return 0.0;
+    }
+    let above = knots.partition_point(|knot| knot.0 <= value);
+    match (knots[..above].last(), knots.get(above)) {
+        (Some(low), Some(high)) => low.1 + (value - low.0) / (high.0 - low.0) * (high.1 - low.1),
+        (Some(end), None) | (None, Some(end)) => end.1,
+        (None, None) => 0.0,
+    }
+}
+
+vectorised! {
+    /// The mean of the values that are present, and 1 / their standard deviation (0 if they are constant).
+    pub fn centre_and_scale(values: &[f32]) -> (f32, f32) {
+        // Sums around one of the values lose no precision to a large mean.
+        let origin = values.iter().copied().find(|value| !value.is_nan()).unwrap_or(0.0);
+        let (blocks, rest) = values.as_chunks::<LANES>();
+        let mut last = [f32::NAN; LANES];
+        last[..rest.len()].copy_from_slice(rest);
+        let (mut counts, mut sums, mut squares) = ([0u32; LANES], [0.0; LANES], [0.0; LANES]);
+        for blocks in [blocks, &[last]] {
+            for block in blocks {
+                for lane in 0..LANES {
+                    let offset = block[lane] - origin;
+                    counts[lane] += u32::from(!offset.is_nan());
+                    let offset = f64::from(if offset.is_nan() { 0.0 } else { offset });
+                    sums[lane] += offset;
+                    squares[lane] += offset * offset;
                 }
+            }
+        }
+        let count = f64::from(counts.iter().sum::<u32>().max(1));
+        let mean = sums.iter().sum::<f64>() / count;
+        ((f64::from(origin) + mean) as f32, inverse((squares.iter().sum::<f64>() / count - mean * mean).sqrt()))
+    }
+
+    fn has_gaps(values: &[f32]) -> bool {
+        let mut found = false;
+        for value in values {
+            found |= value.is_nan();
+        }
+        found
+    }
+
+    fn apply_all(scaler: &Scaler, values: &mut [f32]) {
+        scale_in_place(scaler, values);
+    }
+
+    /// Encodes the rows of `cells`, whose raw values `read(feature, first row, values)` provides.
+    fn encode(inputs: &[Input], width: usize, cells: &mut [f32], read: impl Fn(usize, usize, &mut [f32])) {
+        let mut column = [0.0; BLOCK_ROWS];
+        for (index, block) in cells.chunks_mut(BLOCK_ROWS * width.max(1)).enumerate() {
+            let (values, mut at) = (&mut column[..block.len() / width], 0);
+            for (feature, input) in inputs.iter().enumerate() {
+                read(feature, index * BLOCK_ROWS, values);
+                input.write(values, &mut block[at..], width);
+                at += input.width();
+            }
+        }
+    }
+}
+
+/// The match stands outside the loops, so that they vectorise.
+#[inline(always)]
+fn scale_in_place(scaler: &Scaler, values: &mut [f32]) {
+    match *scaler {
+        Scaler::Standard { centre, scale } => {
+            for value in values {
+                *value = standardise(*value, centre, scale);
+            }
+        }
+        Scaler::Robust { centre, scale } => {
+            for value in values {
+                *value = clip_softly(standardise(*value, centre, scale));
+            }
+        }
+        Scaler::Quantile { ref knots } => {
+            for value in values {
+                *value = interpolate(knots, *value);
             }
         }
     }
@@ -118,6 +213,34 @@ impl Input {
             Self::OneHot { levels } => levels.len(),
         }
     }
+
+    /// Writes this input's columns for the row of each of `values`. Rows start `stride` cells apart.
+    #[inline(always)]
+    fn write(&self, values: &mut [f32], cells: &mut [f32], stride: usize) {
+        match self {
+            Self::Number { scaler, flags_gaps } => {
+                if *flags_gaps {
+                    for (row, value) in values.iter().enumerate() {
+                        cells[row * stride + 1] = f32::from(value.is_nan());
+                    }
+                }
+                scale_in_place(scaler, values);
+                for (row, &value) in values.iter().enumerate() {
+                    cells[row * stride] = value;
+                }
+            }
+            Self::OneHot { levels } => {
+                for (row, &value) in values.iter().enumerate().filter(|(_, value)| !value.is_nan()) {
+                    let level = value as u32;
+                    // Unless levels were left out, each is at its own index.
+                    let is_in_place = levels.get(level as usize) == Some(&level);
+                    if let Ok(column) = if is_in_place { Ok(level as usize) } else { levels.binary_search(&level) } {
+                        cells[row * stride + column] = 1.0;
+                    }
+                }
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -129,12 +252,14 @@ impl DenseEncoder {
     /// A category gets a column for each of its `max_levels` most frequent levels.
     pub fn fit(frame: &Frame, rows: &[u32], scaling: Scaling, max_levels: usize) -> Self {
         let inputs = frame.features().iter().map(|feature| match feature.kind() {
-            FeatureKind::Numeric => Input::Number {
-                scaler: Scaler::fit(scaling, feature.values(), rows),
-                flags_gaps: rows.iter().any(|&row| feature.values()[row as usize].is_nan()),
-            },
+            FeatureKind::Numeric => {
+                let values = gather(feature.values(), rows);
+                Input::Number { scaler: Scaler::of(scaling, &values), flags_gaps: has_gaps(&values) }
+            }
             FeatureKind::Categorical { .. } => {
                 let mut levels: Vec<u32> = feature.bins().levels.iter().copied().take(max_levels).collect();
+                // A category of gaps alone keeps one column, so that no matrix is without any.
+                levels.resize(levels.len().max(1), 0);
                 levels.sort_unstable();
                 Input::OneHot { levels }
             }
@@ -153,23 +278,67 @@ impl DenseEncoder {
     }
 
     pub fn encode(&self, rows: ArrayView2<f32>) -> Array2<f32> {
-        let mut dense = Array2::zeros((rows.nrows(), self.width()));
-        for (row, mut out) in rows.rows().into_iter().zip(dense.rows_mut()) {
-            let mut at = 0;
-            for (input, &value) in self.inputs.iter().zip(row) {
-                match input {
-                    Input::Number { flags_gaps: true, .. } if value.is_nan() => out[at + 1] = 1.0,
-                    Input::Number { scaler, .. } => out[at] = scaler.apply(value),
-                    Input::OneHot { .. } if value.is_nan() => {}
-                    Input::OneHot { levels } => {
-                        if let Ok(level) = levels.binary_search(&(value as u32)) {
-                            out[at + level] = 1.0;
-                        }
-                    }
-                }
-                at += input.width();
+        self.encode_with(rows.nrows(), |feature, first, values| {
+            for (row, value) in (first..).zip(values) {
+                *value = rows[(row, feature)];
             }
-        }
+        })
+    }
+
+    /// The same as `encode(frame.matrix(rows))`, without the matrix between.
+    pub fn encode_frame(&self, frame: &Frame, rows: &[u32]) -> Array2<f32> {
+        self.encode_with(rows.len(), |feature, first, values| {
+            let column = frame.features()[feature].values();
+            for (value, &row) in values.iter_mut().zip(&rows[first..]) {
+                *value = column[row as usize];
+            }
+        })
+    }
+
+    fn encode_with(&self, rows: usize, read: impl Fn(usize, usize, &mut [f32])) -> Array2<f32> {
+        let width = self.width();
+        let mut dense = Array2::zeros((rows, width));
+        encode(&self.inputs, width, dense.as_slice_mut().expect("standard layout"), read);
         dense
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use ndarray::array;
+
+    use super::*;
+    use crate::features::Feature;
+
+    const GAP: f32 = f32::NAN;
+
+    #[test]
+    fn numbers_are_scaled_gaps_flagged_and_frequent_levels_get_columns() {
+        let number = Feature::new(FeatureKind::Numeric, vec![1e6, GAP, 1e6 + 4.0, 1e6, 1e6 + 4.0]);
+        let category = Feature::new(FeatureKind::Categorical { levels: 4 }, vec![3.0, 0.0, 3.0, 1.0, 0.0]);
+        let frame = Frame::new(5, vec![Arc::new(number), Arc::new(category)]);
+        let encoder = DenseEncoder::fit(&frame, &[0, 1, 2, 3, 4], Scaling::Standard, 2);
+        let wanted = array![[-1.0, 0.0, 0.0, 1.0], [0.0, 1.0, 1.0, 0.0], [-1.0, 0.0, 0.0, 0.0]];
+        assert_eq!(encoder.encode_frame(&frame, &[0, 1, 3]), wanted);
+        assert_eq!(encoder.encode(array![[1e6 + 6.0, GAP]].view()), array![[2.0, 0.0, 0.0, 0.0]]);
+    }
+
+    #[test]
+    fn blocks_match_scaling_one_value_at_a_time() {
+        let rows: Vec<u32> = (0..203).collect();
+        let values: Vec<f32> = rows.iter().map(|&row| if row % 9 == 0 { GAP } else { (row as f32).tan() }).collect();
+        let frame = Frame::new(203, vec![Arc::new(Feature::new(FeatureKind::Numeric, values.clone()))]);
+        for scaling in [Scaling::Standard, Scaling::Robust, Scaling::Quantile] {
+            let (scaler, encoder) =
+                (Scaler::fit(scaling, &values, &rows), DenseEncoder::fit(&frame, &rows, scaling, 1));
+            let wanted: Vec<f32> = values.iter().map(|&value| scaler.apply(value)).collect();
+            let mut in_place = values.clone();
+            scaler.apply_all(&mut in_place);
+            assert_eq!(in_place, wanted);
+            assert_eq!(encoder.encode_frame(&frame, &rows).column(0).to_vec(), wanted);
+            assert_eq!(encoder.encode(frame.matrix(&rows).view()).column(0).to_vec(), wanted);
+        }
     }
 }

@@ -4,10 +4,12 @@ mod bins;
 mod components;
 mod dense;
 mod frame;
+mod points;
 mod slots;
 
 pub use bins::{Bins, GAP_BIN};
 pub use components::Components;
-pub use dense::{DenseEncoder, Scaler, Scaling};
+pub use dense::{DenseEncoder, Scaler, Scaling, centre_and_scale, standardise};
 pub use frame::{Feature, FeatureKind, Frame, LARGEST_VALUE};
+pub use points::{PointEncoder, PointSettings};
 pub use slots::LevelSlots;

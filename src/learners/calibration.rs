@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::strata::Strata;
 use super::{Damaged, Objective};
 use crate::compute::vector::{dot, ln, sum_pairs};
 use crate::compute::{Cholesky, vectorised};
@@ -35,6 +36,11 @@ impl Calibration {
             slope,
             biases: best.biases.iter().zip(&rows.centres).map(|(bias, centre)| bias - slope * centre).collect(),
         }
+    }
+
+    /// What each score is multiplied by.
+    pub fn slope(&self) -> f32 {
+        self.slope
     }
 
     /// Rescales `scores` in place, so that they become logits.
@@ -75,20 +81,24 @@ struct Rows {
 impl Rows {
     fn new(scores: &[f32], labels: &[u32], weights: &[f32], objective: Objective) -> Self {
         let all_rows = labels.len();
-        let (kept, mut weights, class_weights) = thin(labels, weights, objective.classes);
-        let (rows, total) = (kept.len(), class_weights.iter().sum::<f32>());
-        weights.iter_mut().for_each(|weight| *weight /= total);
+        let every_row: Vec<u32> = (0..all_rows as u32).collect();
+        let kept = Strata::new(&every_row, labels, weights, objective.classes).thinned(MOST_SCORES / objective.classes);
+        let (rows, total) = (kept.rows.len(), kept.weights.iter().sum::<f32>());
+        let weights: Vec<f32> = kept.weights.iter().map(|weight| weight / total).collect();
         let mut targets = vec![0.0; objective.classes * rows];
-        for (at, (&row, weight)) in kept.iter().zip(&weights).enumerate() {
-            let label = labels[row] as usize;
-            let doubt = weight / (class_weights[label] + 2.0);
-            let share = doubt / (objective.classes - 1) as f32;
-            targets[at..].iter_mut().step_by(rows).for_each(|target| *target = share);
-            targets[label * rows + at] = weight - doubt;
+        for label in 0..objective.classes {
+            let span = kept.span(label);
+            let doubt = (kept.weights[span.clone()].iter().sum::<f32>() + 2.0).recip();
+            for class in 0..objective.classes {
+                let share = if class == label { 1.0 - doubt } else { doubt / (objective.classes - 1) as f32 };
+                for (target, weight) in targets[class * rows..][span.clone()].iter_mut().zip(&weights[span.clone()]) {
+                    *target = share * weight;
+                }
+            }
         }
         let (mut centred, mut centres, mut variance) = (Vec::new(), Vec::new(), 0.0);
         for output in 0..objective.outputs() {
-            centred.extend(kept.iter().map(|row| scores[output * all_rows + row]));
+            centred.extend(kept.rows.iter().map(|&row| scores[output * all_rows + row as usize]));
             let scores = &mut centred[output * rows..];
             let centre = dot(scores, &weights);
             scores.iter_mut().for_each(|score| *score -= centre);
@@ -148,29 +158,6 @@ struct Trial {
     calibration: Calibration,
     probabilities: Probabilities,
     loss: f32,
-}
-
-/// Evenly spaced rows of each class, their weights raised to stand for the rows left out, and the
-/// weight of each class. Only classes above an equal share of the limit are thinned.
-fn thin(labels: &[u32], weights: &[f32], classes: usize) -> (Vec<usize>, Vec<f32>, Vec<f32>) {
-    let quota = (MOST_SCORES / (classes * classes)).max(16);
-    let mut counts = vec![0usize; classes];
-    labels.iter().for_each(|&label| counts[label as usize] += 1);
-    let is_small = labels.len() * classes <= MOST_SCORES;
-    let strides: Vec<usize> = counts.iter().map(|count| if is_small { 1 } else { count.div_ceil(quota) }).collect();
-    let (mut kept, mut kept_weights, mut class_weights) = (Vec::new(), Vec::new(), vec![0.0; classes]);
-    let mut skips = vec![0; classes];
-    for (row, (&label, weight)) in labels.iter().zip(weights).enumerate() {
-        let class = label as usize;
-        if skips[class] == 0 {
-            skips[class] = strides[class];
-            kept.push(row);
-            kept_weights.push(weight * strides[class] as f32);
-            class_weights[class] += weight * strides[class] as f32;
-        }
-        skips[class] -= 1;
-    }
-    (kept, kept_weights, class_weights)
 }
 
 vectorised! {

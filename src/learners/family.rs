@@ -101,5 +101,8 @@ families! {
     Perceptron: super::linear::Perceptron,
 
     // Distances and Gaussians
-
+    Svm: super::distance::Svm,
+    Knn: super::distance::Knn,
+    NaiveBayes: super::gaussian::NaiveBayes,
+    Qda: super::gaussian::Qda,
 }

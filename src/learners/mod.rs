@@ -20,6 +20,10 @@ pub mod linear;
 
 // Distances and Gaussians
 mod calibration;
+mod distance;
+mod gaussian;
+mod inputs;
+mod strata;
 
 pub use calibration::Calibration;
 pub use contract::{Damaged, FitError, Learner, Predictor, Work};

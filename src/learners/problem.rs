@@ -2,7 +2,7 @@
 
 use rand::seq::SliceRandom;
 
-use crate::compute::{Seed, Stop};
+use crate::compute::{Interrupted, Seed, Stop, map_parts};
 use crate::features::{FeatureKind, Frame};
 
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +47,15 @@ impl Problem<'_> {
         }
         let total: f64 = totals.iter().sum();
         totals.iter().map(|class| (class / total) as f32).collect()
+    }
+
+    /// `work` on each index below `count`, on the fit's threads, with a check for a stop before each.
+    pub fn try_map<T: Send>(
+        &self,
+        count: usize,
+        work: impl Fn(usize) -> Result<T, Interrupted> + Send + Sync,
+    ) -> Result<Vec<T>, Interrupted> {
+        map_parts(self.threads, 0..count, |index| self.stop.check().and_then(|()| work(index))).into_iter().collect()
     }
 
     /// Deals `rows` into `folds` stratified parts, for a learner that needs held-out rows of its
