@@ -87,11 +87,22 @@ macro_rules! families {
 
 families! {
     // Trees
+    Gbdt: super::trees::Gbdt,
+    RandomForest: super::trees::RandomForest,
+    ExtraTrees: super::trees::ExtraTrees,
+    DecisionTree: super::trees::DecisionTree,
+    Adaboost: super::trees::Adaboost,
 
     // Oblivious trees
+    ObliviousGbdt: super::oblivious::ObliviousGbdt,
 
     // Linear and neural
+    Logistic: super::linear::Logistic,
+    Perceptron: super::linear::Perceptron,
 
     // Distances and Gaussians
-
+    Svm: super::distance::Svm,
+    Knn: super::distance::Knn,
+    NaiveBayes: super::gaussian::NaiveBayes,
+    Qda: super::gaussian::Qda,
 }

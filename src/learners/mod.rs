@@ -10,13 +10,22 @@ mod space;
 pub(crate) mod testing;
 
 // Trees
+mod trees;
 
 // Oblivious trees
+mod oblivious;
 
 // Linear and neural
+pub mod linear;
 
 // Distances and Gaussians
+mod calibration;
+mod distance;
+mod gaussian;
+mod inputs;
+mod strata;
 
+pub use calibration::Calibration;
 pub use contract::{Damaged, FitError, Learner, Predictor, Work};
 pub use family::{Family, Fitted, Hyperparameters, Recipe};
 pub use objective::Objective;
