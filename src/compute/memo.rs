@@ -5,6 +5,8 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 const BUDGET_BYTES: usize = 256 << 20;
+/// Entries are searched one by one, so each counts as at least this, which bounds their number.
+const SMALLEST_BYTES: usize = BUDGET_BYTES / 1024;
 
 type Slot = Arc<OnceLock<Arc<dyn Any + Send + Sync>>>;
 
@@ -25,7 +27,7 @@ impl Memo {
     /// Other threads that want the value wait for it, so `make` must not use rayon: a thread
     /// that waits inside rayon takes on other work, and could come back here to wait for itself.
     pub fn get<T: Any + Send + Sync>(&self, key: u64, bytes: usize, make: impl FnOnce() -> T) -> Arc<T> {
-        let slot = self.slot((TypeId::of::<T>(), key), bytes);
+        let slot = self.slot((TypeId::of::<T>(), key), bytes.max(SMALLEST_BYTES));
         let value = slot.get_or_init(|| Arc::new(make())).clone();
         value.downcast().expect("the key includes the type")
     }

@@ -13,10 +13,10 @@ pub mod vector;
 pub use cholesky::Cholesky;
 pub use memo::Memo;
 pub use parts::map_parts;
-pub use pool::TrainingPool;
+pub use pool::{Schedule, TrainingPool};
 pub use seed::{Generator, Seed};
 pub use stop::{Interrupted, Stop};
-pub use transpose::transpose;
+pub use transpose::{transpose, transposed};
 
 /// Compiles the functions inside it for several instruction sets and picks one at run time.
 ///

@@ -1,9 +1,21 @@
 //! The threads that train. rayon has no priorities, so training gets a pool of its own at a
 //! lower priority in the operating system, and predictions never wait for it.
 
-use std::sync::Arc;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Arc, mpsc};
 
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
+
+/// Work in which finished tasks can give rise to more.
+pub trait Schedule {
+    type Task: Send;
+    type Outcome: Send;
+
+    /// A task that can start now.
+    fn next(&mut self) -> Option<Self::Task>;
+
+    fn record(&mut self, outcome: Self::Outcome);
+}
 
 #[derive(Clone, Debug)]
 pub struct TrainingPool(Arc<ThreadPool>);
@@ -26,6 +38,33 @@ impl TrainingPool {
     /// Runs `work` with this pool behind every parallel iterator in it.
     pub fn install<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         self.0.install(work)
+    }
+
+    /// Runs tasks until `schedule` has no more, from a thread outside the pool.
+    ///
+    /// Only a few are handed over at a time. So a result can decide what runs next, and
+    /// experiments that share the pool take turns in it.
+    pub fn drive<S: Schedule>(&self, schedule: &mut S, run: impl Fn(S::Task) -> S::Outcome + Sync) {
+        let (sender, receiver) = mpsc::channel();
+        self.0.in_place_scope(|scope| {
+            let mut running = 0;
+            loop {
+                // One more than there are threads, so that none waits for this thread to wake.
+                while running <= self.threads()
+                    && let Some(task) = schedule.next()
+                {
+                    let (sender, run) = (sender.clone(), &run);
+                    scope.spawn(move |_| drop(sender.send(catch_unwind(AssertUnwindSafe(|| run(task))))));
+                    running += 1;
+                }
+                if running == 0 {
+                    return;
+                }
+                let outcome = receiver.recv().expect("this thread holds a sender");
+                schedule.record(outcome.unwrap_or_else(|panic| resume_unwind(panic)));
+                running -= 1;
+            }
+        });
     }
 }
 

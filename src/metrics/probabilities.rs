@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::compute::{vector, vectorised};
+
 /// Stored class by class, so that mixing and scoring run over contiguous rows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Probabilities {
@@ -64,5 +66,53 @@ impl Probabilities {
 
     pub fn values_mut(&mut self) -> &mut [f32] {
         &mut self.values
+    }
+
+    pub fn select(&self, rows: &[u32]) -> Self {
+        let values = (0..self.classes).flat_map(|class| rows.iter().map(move |&row| self.get(row as usize, class)));
+        Self::from_classes(values.collect(), self.classes)
+    }
+
+    /// The rows of `parts`, one part after another.
+    pub fn concatenate(parts: &[Self], classes: usize) -> Self {
+        let values = (0..classes).flat_map(|class| parts.iter().flat_map(move |part| part.class(class)));
+        Self::from_classes(values.copied().collect(), classes)
+    }
+
+    /// The sum of `parts`, each scaled by its weight. There is at least one.
+    pub fn mix<P: std::borrow::Borrow<Self>>(parts: impl IntoIterator<Item = (P, f32)>) -> Self {
+        let mut parts = parts.into_iter().peekable();
+        let first = parts.peek().expect("a mix has a part").0.borrow();
+        let mut mixed = Self::zeros(first.rows, first.classes);
+        for (part, weight) in parts {
+            add_scaled(&mut mixed.values, weight, &part.borrow().values);
+        }
+        mixed
+    }
+
+    /// Takes from `other` the rows that have a positive weight.
+    pub fn replace_rows(&mut self, weights: &[f32], other: &Self) {
+        for class in 0..self.classes {
+            for ((own, &other), &weight) in self.class_mut(class).iter_mut().zip(other.class(class)).zip(weights) {
+                *own = if weight > 0.0 { other } else { *own };
+            }
+        }
+    }
+
+    /// Scales each row to sum to 1.
+    pub fn normalise(&mut self) {
+        let mut totals = vec![0.0; self.rows];
+        for class in 0..self.classes {
+            add_scaled(&mut totals, 1.0, self.class(class));
+        }
+        for class in 0..self.classes {
+            self.class_mut(class).iter_mut().zip(&totals).for_each(|(value, total)| *value /= total);
+        }
+    }
+}
+
+vectorised! {
+    fn add_scaled(total: &mut [f32], scale: f32, values: &[f32]) {
+        vector::add_scaled(total, scale, values);
     }
 }

@@ -1,0 +1,72 @@
+//! The metrics that a search can optimise.
+
+use serde::{Deserialize, Serialize};
+
+use super::{DecisionRule, Probabilities, Scorecard, Truth};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Metric {
+    LogLoss,
+    Brier,
+    Auc,
+    AveragePrecision,
+    Mcc,
+    Accuracy,
+    BalancedAccuracy,
+    F1,
+}
+
+impl Metric {
+    pub const ALL: [Metric; 8] = [
+        Self::LogLoss,
+        Self::Brier,
+        Self::Auc,
+        Self::AveragePrecision,
+        Self::Mcc,
+        Self::Accuracy,
+        Self::BalancedAccuracy,
+        Self::F1,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::LogLoss => "log_loss",
+            Self::Brier => "brier",
+            Self::Auc => "auc",
+            Self::AveragePrecision => "average_precision",
+            Self::Mcc => "mcc",
+            Self::Accuracy => "accuracy",
+            Self::BalancedAccuracy => "balanced_accuracy",
+            Self::F1 => "f1",
+        }
+    }
+
+    pub fn lower_is_better(self) -> bool {
+        matches!(self, Self::LogLoss | Self::Brier)
+    }
+
+    /// Whether it scores labels, and so depends on the threshold.
+    pub fn scores_labels(self) -> bool {
+        matches!(self, Self::Mcc | Self::Accuracy | Self::BalancedAccuracy | Self::F1)
+    }
+
+    /// Turns a score into a number of which more is better, and back.
+    pub fn oriented(self, score: f64) -> f64 {
+        if self.lower_is_better() { -score } else { score }
+    }
+
+    pub(super) fn range(self) -> (f64, f64) {
+        match self {
+            Self::LogLoss => (0.0, f64::INFINITY),
+            Self::Brier => (0.0, 2.0),
+            Self::Mcc => (-1.0, 1.0),
+            _ => (0.0, 1.0),
+        }
+    }
+
+    /// Each row's label is its likeliest class.
+    pub fn score(self, truth: &Truth, predicted: &Probabilities) -> f64 {
+        Scorecard::new(truth, predicted, DecisionRule::Likeliest).score(self, &truth.weights)
+    }
+}
