@@ -2,16 +2,25 @@
 
 mod bins;
 mod components;
+pub mod correlation;
 mod dense;
+mod derived;
 mod encoder;
+pub mod folds;
 mod frame;
+mod inputs;
+mod keys;
 mod points;
+pub mod relevance;
 mod slots;
 
 pub use bins::{Bins, GAP_BIN};
 pub use components::Components;
 pub use dense::{DenseEncoder, Scaler, Scaling, centre_and_scale, standardise};
+pub use derived::{Derivation, INNER_PARTS, Operator, Training};
 pub use encoder::{Encoder, Origin};
 pub use frame::{Feature, FeatureKind, Frame, LARGEST_VALUE};
+pub use inputs::Inputs;
+pub use keys::{GroupCodes, GroupTable, Grouping, Key};
 pub use points::{PointEncoder, PointSettings};
 pub use slots::LevelSlots;

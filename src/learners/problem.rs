@@ -1,9 +1,7 @@
 //! What a learner is asked to fit, and the outline of it that sizes search spaces and costs.
 
-use rand::seq::SliceRandom;
-
 use crate::compute::{Interrupted, Seed, Stop, map_parts};
-use crate::features::{FeatureKind, Frame};
+use crate::features::{FeatureKind, Frame, folds};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Problem<'a> {
@@ -58,17 +56,10 @@ impl Problem<'_> {
         map_parts(self.threads, 0..count, |index| self.stop.check().and_then(|()| work(index))).into_iter().collect()
     }
 
-    /// Deals `rows` into `folds` stratified parts, for a learner that needs held-out rows of its
+    /// Deals `rows` into stratified parts, for a learner that needs held-out rows of its
     /// own. Gives the part of each of `rows`, in their order.
-    pub fn inner_folds(&self, folds: usize) -> Vec<u32> {
-        let mut order: Vec<usize> = (0..self.rows.len()).collect();
-        order.shuffle(&mut self.seed.named("inner folds").generator());
-        order.sort_by_key(|&at| self.labels[self.rows[at] as usize]);
-        let mut parts = vec![0; order.len()];
-        for (turn, at) in order.into_iter().enumerate() {
-            parts[at] = (turn % folds) as u32;
-        }
-        parts
+    pub fn inner_folds(&self, parts: usize) -> Vec<u32> {
+        folds::deal(self.labels, self.rows, parts, self.seed.named("inner folds"))
     }
 }
 

@@ -1,0 +1,133 @@
+//! Stratified folds, and the balancing of classes inside a training fold.
+
+use rand::RngExt;
+use rand::seq::SliceRandom;
+use serde::{Deserialize, Serialize};
+
+use crate::compute::Seed;
+
+/// Deals `rows` into `parts` so that each part gets its share of every class.
+/// Gives the part of each of `rows`, in their order.
+pub fn deal(labels: &[u32], rows: &[u32], parts: usize, seed: Seed) -> Vec<u32> {
+    let mut order: Vec<(u32, u32)> = rows.iter().map(|&row| labels[row as usize]).zip(0..).collect();
+    order.shuffle(&mut seed.generator());
+    order.sort_by_key(|&(label, _)| label);
+    let mut dealt = vec![0; rows.len()];
+    for (part, (_, at)) in (0..parts as u32).cycle().zip(order) {
+        dealt[at as usize] = part;
+    }
+    dealt
+}
+
+/// The rows that `deal` put in `part`, and the others.
+pub fn take_part(rows: &[u32], dealt: &[u32], part: u32) -> (Vec<u32>, Vec<u32>) {
+    let side =
+        |inside| rows.iter().zip(dealt).filter(|&(_, &dealt)| (dealt == part) == inside).map(|(&row, _)| row).collect();
+    (side(true), side(false))
+}
+
+/// About `count` of `rows`, in order: an even share of each class, and one of each at least.
+pub fn subsample(labels: &[u32], rows: &[u32], classes: usize, count: usize, seed: Seed) -> Vec<u32> {
+    let share = count as f64 / rows.len() as f64;
+    let wanted = class_counts(labels, rows, classes).iter().map(|&all| (all as f64 * share).ceil() as usize).collect();
+    draw_by_class(labels, rows, wanted, seed)
+}
+
+pub fn class_counts(labels: &[u32], rows: &[u32], classes: usize) -> Vec<usize> {
+    let mut counts = vec![0; classes];
+    for &row in rows {
+        counts[labels[row as usize] as usize] += 1;
+    }
+    counts
+}
+
+/// Selection sampling: a row is taken with probability (still wanted) / (still to come).
+fn draw_by_class(labels: &[u32], rows: &[u32], mut wanted: Vec<usize>, seed: Seed) -> Vec<u32> {
+    let (mut to_come, mut random) = (class_counts(labels, rows, wanted.len()), seed.generator());
+    let is_taken = |&row: &u32| {
+        let class = labels[row as usize] as usize;
+        let taken = random.random_range(0..to_come[class]) < wanted[class];
+        to_come[class] -= 1;
+        wanted[class] -= usize::from(taken);
+        taken
+    };
+    rows.iter().copied().filter(is_taken).collect()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Resample {
+    /// Drops rows until every class is as small as the smallest.
+    Under,
+    /// Repeats rows until every class is as large as the largest.
+    Over,
+}
+
+#[derive(Debug)]
+pub struct Balanced {
+    pub rows: Vec<u32>,
+    /// For every row of the frame. A repeated row is one heavier row, so that its copies cannot
+    /// land on both sides of an inner split. Rows outside the fold carry their class's factor.
+    pub weights: Vec<f32>,
+    /// How many times commoner each class has become.
+    pub factors: Vec<f32>,
+}
+
+impl Resample {
+    pub fn balance(self, labels: &[u32], weights: &[f32], rows: &[u32], classes: usize, seed: Seed) -> Balanced {
+        let counts = class_counts(labels, rows, classes);
+        let present = counts.iter().copied().filter(|&count| count > 0);
+        let size = if self == Self::Under { present.min() } else { present.max() }.unwrap_or(1);
+        let factors: Vec<f32> =
+            counts.iter().map(|&count| if count == 0 { 1.0 } else { size as f32 / count as f32 }).collect();
+        let mut balanced: Vec<f32> =
+            labels.iter().zip(weights).map(|(&label, weight)| weight * factors[label as usize]).collect();
+        // Each row goes in as often as fits whole; a draw makes up the rest of its class.
+        let whole = |class: usize| size / counts[class].max(1);
+        let extra =
+            draw_by_class(labels, rows, (0..classes).map(|class| size - whole(class) * counts[class]).collect(), seed);
+        for &row in rows {
+            let copies = whole(labels[row as usize] as usize) + usize::from(extra.binary_search(&row).is_ok());
+            balanced[row as usize] = weights[row as usize] * copies as f32;
+        }
+        let rows = rows.iter().copied().filter(|&row| balanced[row as usize] > 0.0).collect();
+        Balanced { rows, weights: balanced, factors }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn skewed() -> (Vec<u32>, Vec<u32>) {
+        ((0..103).map(|row| u32::from(row % 5 == 0) + u32::from(row % 15 == 0)).collect(), (0..103).collect())
+    }
+
+    #[test]
+    fn every_part_gets_its_share_of_every_class() {
+        let (labels, rows) = skewed();
+        let (dealt, totals) = (deal(&labels, &rows, 5, Seed(1)), class_counts(&labels, &rows, 3));
+        for part in 0..5 {
+            let counts = class_counts(&labels, &take_part(&rows, &dealt, part).0, 3);
+            assert!(counts.iter().zip(&totals).all(|(&count, total)| count.abs_diff(total / 5) <= 1), "{counts:?}");
+        }
+    }
+
+    #[test]
+    fn a_subsample_keeps_the_rarest_class() {
+        let (labels, rows) = skewed();
+        assert_eq!(class_counts(&labels, &subsample(&labels, &rows, 3, 10, Seed(1)), 3), [8, 2, 1]);
+    }
+
+    #[test]
+    fn resampling_gives_every_class_the_same_weight() {
+        let (labels, rows) = skewed();
+        for (resample, size) in [(Resample::Under, 7.0), (Resample::Over, 82.0)] {
+            let balanced = resample.balance(&labels, &[1.0; 103], &rows, 3, Seed(1));
+            for class in 0..3 {
+                let of_class = balanced.rows.iter().filter(|&&row| labels[row as usize] == class);
+                assert_eq!(of_class.map(|&row| balanced.weights[row as usize]).sum::<f32>(), size);
+            }
+        }
+    }
+}

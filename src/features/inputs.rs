@@ -1,0 +1,146 @@
+//! What one learner reads: some of the table's features, then those that its gene derives.
+
+use std::sync::Arc;
+
+use ndarray::{Array2, ArrayView2, CowArray, Ix2};
+use serde::{Deserialize, Serialize};
+
+use super::derived::{Derivation, Derived, Training};
+use super::keys::{GroupCodes, Key};
+use super::{FeatureKind, Frame};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Inputs {
+    /// Indices of the table's features, ascending.
+    selected: Vec<u32>,
+    derived: Vec<Derived>,
+}
+
+impl Inputs {
+    /// The fitted inputs, and the frame to train on.
+    pub fn fit(
+        base: &Arc<Frame>,
+        selected: Vec<u32>,
+        derivations: &[Derivation],
+        training: &Training,
+    ) -> (Self, Arc<Frame>) {
+        let (derived, made): (Vec<_>, Vec<_>) =
+            derivations.iter().map(|derivation| derivation.fit(base, training)).unzip();
+        let inputs = Self { selected, derived };
+        if inputs.is_everything(base.features().len()) {
+            return (inputs, base.clone());
+        }
+        let features =
+            inputs.selected.iter().map(|&feature| base.features()[feature as usize].clone()).chain(made).collect();
+        (inputs, Arc::new(Frame::new(base.rows(), features)))
+    }
+
+    fn is_everything(&self, features: usize) -> bool {
+        self.selected.len() == features && self.derived.is_empty()
+    }
+
+    pub fn selected(&self) -> &[u32] {
+        &self.selected
+    }
+
+    pub fn derivations(&self) -> impl Iterator<Item = &Derivation> {
+        self.derived.iter().map(|derived| &derived.derivation)
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(self.selected.as_slice()) + self.derived.iter().map(Derived::bytes).sum::<usize>()
+    }
+
+    /// The kinds of feature that the learner gets, or None if something is out of range.
+    pub fn kinds(&self, base: &[FeatureKind], groups_of: impl Fn(&Key) -> Option<usize>) -> Option<Vec<FeatureKind>> {
+        self.selected.is_sorted_by(|a, b| a < b).then_some(())?;
+        let selected = self.selected.iter().map(|&feature| base.get(feature as usize).copied());
+        selected.chain(self.derived.iter().map(|derived| derived.kind(base.len(), &groups_of))).collect()
+    }
+
+    /// The learner's matrix for a block of the table's rows.
+    pub fn apply<'a>(&self, rows: ArrayView2<'a, f32>, codes: &GroupCodes) -> CowArray<'a, f32, Ix2> {
+        if self.is_everything(rows.ncols()) {
+            return rows.into();
+        }
+        let mut matrix = Array2::zeros((rows.nrows(), self.selected.len() + self.derived.len()));
+        for (row, mut out) in rows.rows().into_iter().zip(matrix.rows_mut()) {
+            out.iter_mut().zip(&self.selected).for_each(|(out, &feature)| *out = row[feature as usize]);
+        }
+        for (derived, column) in self.derived.iter().zip(self.selected.len()..) {
+            derived.apply(rows, codes, matrix.column_mut(column));
+        }
+        matrix.into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::derived::{INNER_PARTS, Operator};
+    use super::super::keys::Grouping;
+    use super::super::{Feature, folds};
+    use super::*;
+    use crate::compute::Seed;
+
+    fn fit(labels: &[u32]) -> (Arc<Frame>, Inputs, Arc<Frame>) {
+        let column = |kind, value: fn(u32) -> f32| Arc::new(Feature::new(kind, (0..90).map(value).collect()));
+        let base = Arc::new(Frame::new(
+            90,
+            vec![
+                column(FeatureKind::Numeric, |row| if row % 11 == 0 { f32::NAN } else { (row % 4) as f32 }),
+                column(FeatureKind::Numeric, |row| (row * row) as f32),
+                column(FeatureKind::Categorical { levels: 9 }, |row| if row < 80 { (row % 7) as f32 } else { 8.0 }),
+            ],
+        ));
+        let key = Key(vec![0, 2]);
+        let mut derivations =
+            Operator::ALL.map(|operator| Derivation::Arithmetic { operator, left: 1, right: 0 }).to_vec();
+        derivations.extend([
+            Derivation::Combination { key: key.clone() },
+            Derivation::Count { key: key.clone() },
+            Derivation::Deviation { key: key.clone(), value: 1 },
+            Derivation::Component { features: vec![0, 1], rank: 1 },
+            Derivation::Target { key, class: 1 },
+        ]);
+        let rows: Vec<u32> = (0..60).collect();
+        let parts = folds::deal(&[0; 90], &rows, INNER_PARTS, Seed(1));
+        let (inputs, frame) = Inputs::fit(
+            &base,
+            vec![1],
+            &derivations,
+            &Training { rows: &rows, labels, weights: &[1.0; 90], parts: &parts },
+        );
+        (base, inputs, frame)
+    }
+
+    fn labels() -> Vec<u32> {
+        (0..90).map(|row| u32::from(row % 3 == 0)).collect()
+    }
+
+    fn same(a: &Array2<f32>, b: &Array2<f32>) -> bool {
+        a.iter().zip(b).all(|(a, b)| a == b || (a.is_nan() && b.is_nan()))
+    }
+
+    #[test]
+    fn prediction_derives_what_training_gave_the_held_out_rows() {
+        let (base, inputs, frame) = fit(&labels());
+        let (held_out, key): (Vec<u32>, _) = ((60..90).collect(), Key(vec![0, 2]));
+        let rows = base.matrix(&held_out);
+        let codes = GroupCodes::from([(&key, Grouping::of(&base, &key).table.look_up(rows.view()))]);
+        assert!(same(&inputs.apply(rows.view(), &codes).into_owned(), &frame.matrix(&held_out)));
+    }
+
+    #[test]
+    fn held_out_labels_change_nothing_and_a_rows_own_label_does_not_encode_it() {
+        let all: Vec<u32> = (0..90).collect();
+        let original = fit(&labels()).2.matrix(&all);
+        let mut changed = labels();
+        changed[60..].fill(1);
+        assert!(same(&fit(&changed).2.matrix(&all), &original));
+        // Swapping two labels keeps the overall rate. Rows 3 and 4 are in different groups.
+        changed.swap(3, 4);
+        let swapped = fit(&changed).2.matrix(&all);
+        assert!(same(&swapped.select(ndarray::Axis(0), &[3, 4]), &original.select(ndarray::Axis(0), &[3, 4])));
+        assert!(!same(&swapped, &original));
+    }
+}
