@@ -85,6 +85,22 @@ macro_rules! families {
     };
 }
 
+impl Family {
+    /// The public name.
+    pub fn name(self) -> String {
+        serde_json::json!(self).as_str().unwrap_or_default().to_owned()
+    }
+}
+
+impl Recipe {
+    /// For hyperparameters that are written in this program, and so known to be right.
+    pub fn from_json(family: Family, params: Value) -> Self {
+        serde_json::from_value(params)
+            .and_then(|params| Self::new(family, &params))
+            .expect("the family has these hyperparameters")
+    }
+}
+
 families! {
     // Trees
     Gbdt: super::trees::Gbdt,
@@ -99,6 +115,7 @@ families! {
     // Linear and neural
     Logistic: super::linear::Logistic,
     Perceptron: super::linear::Perceptron,
+    Mlp: super::neural::Mlp,
 
     // Distances and Gaussians
     Svm: super::distance::Svm,

@@ -17,6 +17,7 @@ mod oblivious;
 
 // Linear and neural
 pub mod linear;
+pub mod neural;
 
 // Distances and Gaussians
 mod calibration;
@@ -30,4 +31,4 @@ pub use contract::{Damaged, FitError, Learner, Predictor, Work};
 pub use family::{Family, Fitted, Hyperparameters, Recipe};
 pub use objective::Objective;
 pub use problem::{Problem, Shape};
-pub use space::{Dimension, Range};
+pub use space::{Dimension, Narrowing, Range};
