@@ -11,3 +11,5 @@ pub mod metrics;
 pub mod features;
 
 pub mod learners;
+
+pub mod model;
