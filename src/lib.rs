@@ -13,3 +13,5 @@ pub mod features;
 pub mod learners;
 
 pub mod model;
+
+pub mod evolve;

@@ -1,0 +1,49 @@
+//! A first population that draws on one shared set of learners: the portfolio, or random ones.
+
+use rand::seq::IndexedRandom;
+
+use super::genes::portfolio;
+use super::genome::{Genome, Individual};
+use super::lab::{Lab, Tally};
+use crate::compute::{Generator, Stop};
+
+/// The portfolio trains in waves, each sized by how fast the earlier ones ran.
+const WAVE: usize = 5;
+/// The share of a time limit that a portfolio learner of weight 1 may take.
+const SHARE: f64 = 0.07;
+/// No wave starts once less than this share of the time is left.
+const LEFT_TO_EVOLVE: f64 = 0.35;
+
+pub fn train_portfolio(lab: &mut Lab, stop: &Stop, random: &mut Generator) -> Tally {
+    let mut tally = Tally::default();
+    let mut waiting = portfolio(&lab.space, &lab.budget.shape, random).into_iter().peekable();
+    while waiting.peek().is_some() && !tally.was_interrupted && lab.budget.share_left() > LEFT_TO_EVOLVE {
+        let is_first = tally.newcomers.is_empty();
+        let affordable = |(mut draft, weight)| {
+            let allowance = lab.budget.allowance(SHARE * weight);
+            // Only the first wave is worth training on a sample of the rows.
+            (lab.budget.trim(&mut draft, allowance, &lab.space) || is_first)
+                .then(|| lab.budget.afford(draft, allowance, &lab.space))
+        };
+        let genes: Vec<_> =
+            waiting.by_ref().filter_map(affordable).take(WAVE.max(lab.budget.parallel_genes())).collect();
+        let wave = lab.train(genes, None, stop, 0);
+        tally.newcomers.extend(wave.newcomers);
+        tally.was_interrupted = wave.was_interrupted;
+    }
+    tally
+}
+
+/// Random ensembles of the trained learners, as short as the settings allow and at least pairs.
+pub fn mix(lab: &Lab, random: &mut Generator) -> Vec<Individual> {
+    let (params, trained) = (&lab.task.params, lab.archive.best_first().collect::<Vec<_>>());
+    let length = params.ensemble_size.min.max(2).min(params.ensemble_size.max);
+    let individual = |_| {
+        (0..length)
+            .map(|_| trained.choose(random).copied().cloned())
+            .collect::<Option<_>>()
+            .map(Genome)
+            .map(Individual::of)
+    };
+    (0..params.population_size).filter_map(individual).collect()
+}

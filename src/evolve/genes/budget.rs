@@ -1,0 +1,167 @@
+//! What a gene will cost, what it may cost, and how to make it cheaper.
+//!
+//! Costs are counted work. Only a run with a time limit corrects them by the clock, so a run
+//! without one is the same on any machine and any number of threads.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::{Draft, Gene, GeneSpace, Subset};
+use crate::evolve::task::Task;
+use crate::evolve::training::{Report, Split};
+use crate::features::{Derivation, FeatureKind};
+use crate::learners::{Family, Shape};
+
+/// No learner is cut below this many training rows.
+const FEWEST_ROWS: usize = 200;
+
+#[derive(Debug)]
+pub struct Budget {
+    kinds: Vec<FeatureKind>,
+    /// Of one fit on every feature.
+    pub shape: Shape,
+    fits: f64,
+    predicted_rows: f64,
+    most_per_fit: f64,
+    deadline: Option<Instant>,
+    threads: f64,
+    /// What was left at the start.
+    total: f64,
+    /// For each family, decayed sums of what its genes took and of what was expected.
+    pace: BTreeMap<Family, (f64, f64)>,
+}
+
+impl Budget {
+    pub fn new(task: &Task, split: &Split, deadline: Option<Instant>, threads: usize) -> Self {
+        let kinds = task.frame.kinds();
+        let budget = Self {
+            shape: Shape::new(&kinds, split.folds[0].train.len(), task.truth.classes),
+            kinds,
+            fits: split.folds.len() as f64,
+            predicted_rows: split.folds.iter().map(|fold| fold.held_out.len() as f64).sum(),
+            most_per_fit: task.params.max_fit_ms.map_or(f64::INFINITY, |milliseconds| milliseconds * 1e6),
+            deadline,
+            threads: threads as f64,
+            total: 0.0,
+            pace: BTreeMap::new(),
+        };
+        Self { total: budget.left(), ..budget }
+    }
+
+    /// The work that all threads can still do, in nanoseconds. Infinite with no time limit.
+    fn left(&self) -> f64 {
+        self.deadline.map_or(f64::INFINITY, |deadline| {
+            deadline.saturating_duration_since(Instant::now()).as_nanos() as f64 * self.threads
+        })
+    }
+
+    /// 1 with no time limit.
+    pub fn share_left(&self) -> f64 {
+        if self.is_timed() { self.left() / self.total.max(1.0) } else { 1.0 }
+    }
+
+    /// The most that a gene may cost if it is to take at most `share` of a time limit, and end in time.
+    pub fn allowance(&self, share: f64) -> f64 {
+        // A fit runs on one thread, however many there are.
+        let in_time = 0.6 * self.left() * (self.fits / self.threads).min(0.7);
+        (share * self.total).min(in_time).min(self.most_per_fit * self.fits)
+    }
+
+    /// How many genes it takes to keep every thread busy, where the run may depend on that.
+    pub fn parallel_genes(&self) -> usize {
+        if self.is_timed() { (2.0 * self.threads / self.fits) as usize } else { 1 }
+    }
+
+    /// By the cost models alone, for all folds.
+    fn modelled(&self, draft: &Draft) -> f64 {
+        let shape = self.shape_of(draft);
+        let work = draft.recipe().cost(&shape);
+        let per_row = |derivation: &Derivation| if derivation.depends_on_fold() { 45.0 * self.fits } else { 40.0 };
+        let deriving = draft.derived.iter().map(per_row).sum::<f64>() * self.shape.rows as f64;
+        self.fits * (work.fit + 2e4)
+            + deriving
+            + self.predicted_rows * (work.predict_row + 2.0 * (self.kinds.len() + shape.features()) as f64)
+    }
+
+    /// What a gene is expected to take, given how its family has run so far.
+    pub fn expected(&self, draft: &Draft) -> f64 {
+        // Boosters mostly stop well before their last round.
+        let usual = if draft.is_booster() { 0.5 } else { 1.0 };
+        self.modelled(draft) * self.pace.get(&draft.family).map_or(usual, |(taken, modelled)| taken / modelled)
+    }
+
+    /// The work that a learner took. Its family's later estimates learn from it.
+    pub fn charge(&mut self, report: &Report) -> f64 {
+        let modelled = self.modelled(&report.gene) * report.fold_share;
+        let rounds = report.gene.number("rounds").filter(|_| report.gene.is_booster());
+        let counted = modelled * rounds.map_or(1.0, |rounds| report.rounds_run.max(1.0) / rounds);
+        let taken = if self.is_timed() { report.seconds * 1e9 } else { counted };
+        let pace = self.pace.entry(report.gene.family).or_default();
+        *pace = (0.7 * pace.0 + taken, 0.7 * pace.1 + modelled);
+        taken
+    }
+
+    pub fn is_timed(&self) -> bool {
+        self.deadline.is_some()
+    }
+
+    /// Makes the learner quicker, short of dropping rows, until it is within `allowance`. Says whether it is.
+    pub fn trim(&self, draft: &mut Draft, allowance: f64, space: &GeneSpace) -> bool {
+        draft.params = draft.recipe().params();
+        space.confine(draft);
+        // Enough rounds for early stopping to be what ends it. More rows support longer boosting.
+        if let Some(rate) = draft.number("learning_rate").filter(|_| draft.is_booster()) {
+            let reach = (2.4 * (self.shape.rows as f64).cbrt()).clamp(16.0, 80.0);
+            draft.params.insert("rounds".to_owned(), ((reach / rate) as u64).into());
+        }
+        while self.expected(draft) > allowance {
+            let before = draft.params.clone();
+            hurry(draft);
+            space.confine(draft);
+            if draft.params == before {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// The nearest gene to `draft` that is within `allowance`, on fewer rows if need be.
+    pub fn afford(&self, mut draft: Draft, allowance: f64, space: &GeneSpace) -> Arc<Gene> {
+        self.trim(&mut draft, allowance, space);
+        let mut rows = self.shape.rows;
+        while self.expected(&draft) > allowance && rows > FEWEST_ROWS {
+            rows = (rows * 2 / 3).max(FEWEST_ROWS);
+            draft.max_rows = Some(rows);
+        }
+        draft.seal()
+    }
+
+    fn shape_of(&self, draft: &Draft) -> Shape {
+        let mut kinds = match &draft.subset {
+            Subset::All => self.kinds.clone(),
+            Subset::Listed(features) => features.iter().map(|&feature| self.kinds[feature as usize]).collect(),
+            Subset::Best(count) => (0..*count).map(|at| self.kinds[at * self.kinds.len() / count]).collect(),
+        };
+        kinds.extend(draft.derived.iter().map(|derivation| match derivation {
+            Derivation::Combination { .. } => FeatureKind::Categorical { levels: self.shape.rows.div_ceil(8) as u32 },
+            _ => FeatureKind::Numeric,
+        }));
+        Shape::new(&kinds, draft.max_rows.unwrap_or(self.shape.rows), self.shape.classes)
+    }
+}
+
+/// Takes a quarter off the work: fewer and larger boosting steps, fewer trees, or fewer epochs.
+fn hurry(draft: &mut Draft) {
+    const FASTEST_RATE: f64 = 0.25;
+    let rate = draft.number("learning_rate").filter(|_| draft.is_booster());
+    for (name, fewest) in [("rounds", 60.0), ("trees", 32.0), ("epochs", 4.0)] {
+        let Some(count) = draft.number(name).filter(|&count| count > fewest) else { continue };
+        draft.params.insert(name.to_owned(), ((count * 0.75).max(fewest) as u64).into());
+        if let Some(rate) = rate.filter(|&rate| rate < FASTEST_RATE) {
+            draft
+                .params
+                .insert("learning_rate".to_owned(), ((rate / 0.75 * 1e3).ceil() / 1e3).min(FASTEST_RATE).into());
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Where genes become trained learners: the archive, the budget, and the record of every trial.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::SearchError;
+use super::fitness::{CombinedCache, Judge};
+use super::genes::{Budget, Draft, Gene, GeneSpace};
+use super::history::Trial;
+use super::task::Task;
+use super::training::{self, Archive, Ending, Race, Split};
+use crate::compute::{Stop, TrainingPool};
+use crate::learners::Hyperparameters;
+
+/// What a learner may cost, in nanoseconds, when time is already up and there is no model.
+const LAST_RESORT: f64 = 2e7;
+
+pub struct Lab {
+    pub task: Task,
+    pub pool: TrainingPool,
+    pub space: GeneSpace,
+    pub budget: Budget,
+    pub archive: Archive,
+    cache: CombinedCache,
+    pub trials: Vec<Trial>,
+}
+
+/// What came of a batch of genes.
+#[derive(Debug, Default)]
+pub struct Tally {
+    /// Each new learner with the work that it took.
+    pub newcomers: Vec<(Arc<Gene>, f64)>,
+    pub reused: usize,
+    pub was_interrupted: bool,
+}
+
+impl Lab {
+    pub fn new(task: Task, pool: TrainingPool, deadline: Option<Instant>) -> Self {
+        let split = Split::new(&task, 0, task.params.repeats);
+        let budget = Budget::new(&task, &split, deadline, pool.threads());
+        let space = GeneSpace::new(&task, &budget.shape);
+        Self {
+            task,
+            pool,
+            space,
+            budget,
+            archive: Archive::new(split),
+            cache: CombinedCache::default(),
+            trials: Vec::new(),
+        }
+    }
+
+    pub fn judge(&self) -> Judge<'_> {
+        Judge { task: &self.task, archive: &self.archive, cache: &self.cache }
+    }
+
+    /// Trains those of `genes` that are new to the current split.
+    pub fn train(
+        &mut self,
+        genes: impl IntoIterator<Item = Arc<Gene>>,
+        race: Option<&Race>,
+        stop: &Stop,
+        generation: u32,
+    ) -> Tally {
+        let mut seen = BTreeSet::new();
+        let mut genes: Vec<Arc<Gene>> =
+            genes.into_iter().filter(|gene| seen.insert(gene.id) && !self.archive.has_tried(gene)).collect();
+        // The longest first keeps every thread busy to the end; against the clock, the order given is the order of need.
+        if !self.budget.is_timed() {
+            genes.sort_by_cached_key(|gene| std::cmp::Reverse(self.budget.expected(gene) as u64));
+        }
+        let mut tally = Tally { reused: seen.len() - genes.len(), ..Tally::default() };
+        for report in training::train(&genes, &self.task, &mut self.archive, race, &self.pool, stop, generation) {
+            self.trials.extend(Trial::new(&report, &self.task, &self.archive, generation));
+            match report.ending {
+                Ending::Interrupted => tally.was_interrupted = true,
+                Ending::Failed(_) => tally.newcomers.push((report.gene.clone(), self.budget.expected(&report.gene))),
+                Ending::Trained | Ending::Dropped => {
+                    tally.newcomers.push((report.gene.clone(), self.budget.charge(&report)))
+                }
+            }
+        }
+        tally
+    }
+
+    /// Moves to another split and trains `genes` on it. Nothing is carried over. If it is
+    /// interrupted, or nothing can be trained, the old split stays.
+    pub fn resplit(
+        &mut self,
+        split: Split,
+        genes: impl IntoIterator<Item = Arc<Gene>>,
+        stop: &Stop,
+        generation: u32,
+    ) -> Tally {
+        let old = std::mem::replace(&mut self.archive, Archive::new(split));
+        let tally = self.train(genes, None, stop, generation);
+        if tally.was_interrupted || self.archive.entries().next().is_none() {
+            self.archive = old;
+        } else {
+            self.cache = CombinedCache::default();
+        }
+        tally
+    }
+
+    /// Makes sure that there is a trained learner, however little time the search was given.
+    pub fn ensure_a_learner(&mut self) -> Result<Arc<Gene>, SearchError> {
+        let mut families = self.space.families();
+        loop {
+            if let Some(best) = self.archive.best_first().next() {
+                return Ok(best.clone());
+            }
+            let plain = |family| Draft::new(family, Hyperparameters::new());
+            families.sort_by_cached_key(|&family| std::cmp::Reverse(self.budget.expected(&plain(family)) as u64));
+            let Some(family) = families.pop() else {
+                let reason = self
+                    .trials
+                    .iter()
+                    .rev()
+                    .find_map(|trial| Some(format!("{}: {}", trial.family.name(), trial.error.as_ref()?)));
+                return Err(SearchError::NoLearner(reason.unwrap_or_default()));
+            };
+            let gene = self.budget.afford(plain(family), LAST_RESORT, &self.space);
+            self.train([gene], None, &Stop::default(), 0);
+        }
+    }
+}

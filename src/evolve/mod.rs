@@ -1,0 +1,26 @@
+//! The genetic algorithm. The presets are three sets of values for the one loop in [`Search`].
+//!
+//! Each distinct learner is trained once, across the folds. An ensemble's fitness comes from its
+//! members' out-of-fold predictions alone, so nearly all of the time goes to new learners.
+
+mod breeding;
+mod fitness;
+mod founders;
+mod genes;
+mod genome;
+mod greedy;
+mod history;
+mod lab;
+mod operators;
+mod records;
+mod search;
+mod settings;
+mod task;
+#[cfg(test)]
+mod tests;
+mod training;
+mod winner;
+
+pub use history::{Champion, Generation, Trial, TrialStatus};
+pub use search::{Outcome, Run, Search, SearchError, StopReason};
+pub use settings::{Params, Preset, SettingsError};

@@ -1,0 +1,358 @@
+//! The evolutionary loop: breed, train what is new, score, record. One call is one generation.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rand::seq::SliceRandom;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::breeding::Breeder;
+use super::genes::{Gene, GeneId, Guide};
+use super::genome::{Genome, Individual};
+use super::history::{self, Champion, Generation, Trial};
+use super::lab::{Lab, Tally};
+use super::operators::selection;
+use super::records::{Records, Scored};
+use super::settings::{Mutation, Resplit};
+use super::task::Task;
+use super::training::{Race, Split};
+use super::{Params, SettingsError, founders, greedy, winner};
+use crate::compute::{Generator, Stop, TrainingPool};
+use crate::data::Labelled;
+use crate::metrics::{Metric, Truth};
+use crate::model::{Model, Weighting};
+
+/// Greedy selection looks at every learner in the archive, so it keeps only this many.
+const GREEDY_POOL: usize = 72;
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub pool: TrainingPool,
+    /// A request on it ends the search, with the best so far still to be had.
+    pub stop: Stop,
+    /// When the time limit began to count.
+    pub started: Instant,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    Generations,
+    Patience,
+    TimeLimit,
+    /// A user asked for the best so far.
+    Finished,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SearchError {
+    #[error(transparent)]
+    Settings(#[from] SettingsError),
+    #[error("no learner could be fitted; the last was {0}")]
+    NoLearner(String),
+    #[error("the winner's combiner could not be fitted: {0}")]
+    Combiner(#[from] crate::learners::FitError),
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub model: Model,
+    pub stop_reason: StopReason,
+    pub notes: Vec<String>,
+    /// Best first.
+    pub hall_of_fame: Vec<Champion>,
+    pub learners: Vec<Trial>,
+}
+
+pub struct Search {
+    lab: Lab,
+    guide: Guide,
+    records: Records,
+    /// The number of the next generation.
+    generation: u32,
+    population: Vec<Individual>,
+    /// What selection goes by; more is better.
+    merits: Vec<f64>,
+    /// The learners that the search began with, which greedy selection can always turn to.
+    founders: Vec<GeneId>,
+    started: Instant,
+    stop: Stop,
+    /// The final between champions may run on after the generations have had to stop.
+    final_stop: Stop,
+}
+
+impl Search {
+    /// Call it, and every method, from a thread outside the pool.
+    pub fn new(data: Labelled, params: Params, run: Run) -> Result<Self, SearchError> {
+        // What is kept back pays for picking, evaluating and saving the winner.
+        let reserve =
+            0.03 + 4e-7 * (data.labels.len() * data.classes.len()) as f64 / if params.folds == 1 { 10.0 } else { 1.0 };
+        let after = |share: f64| {
+            params.time_limit_s.map(|limit| run.started + Duration::from_secs_f64((share * limit - reserve).max(0.0)))
+        };
+        let (deadline, final_deadline) =
+            (after(if params.resplit == Resplit::Folds { 0.8 } else { 0.98 }), after(0.98));
+        let stop = run.stop.until(deadline);
+        let task = run.pool.install(|| Task::new(data, params, &stop))?;
+        Ok(Self {
+            lab: Lab::new(task, run.pool, deadline),
+            guide: Guide::default(),
+            records: Records::default(),
+            generation: 0,
+            population: Vec::new(),
+            merits: Vec::new(),
+            founders: Vec::new(),
+            started: run.started,
+            stop,
+            final_stop: run.stop.until(final_deadline),
+        })
+    }
+
+    /// What was assumed about the data, or left out.
+    pub fn notes(&self) -> &[String] {
+        &self.lab.task.notes
+    }
+
+    /// Runs one generation, or gives None once the search is over. Generation 0 always runs.
+    pub fn step(&mut self) -> Result<Option<Generation>, SearchError> {
+        if self.stop_reason().is_some() {
+            return Ok(None);
+        }
+        let mut random = self.lab.task.seed("generation").at(self.generation.into()).generator();
+        let bred = if self.generation == 0 {
+            Some(self.first_population(&mut random))
+        } else {
+            self.next_population(&mut random)
+        };
+        let Some((population, tally)) = bred else { return Ok(None) };
+        let population = self.viable(population)?;
+        let summary = self.evaluate(population, &tally, &mut random);
+        self.generation += u32::from(summary.is_some());
+        Ok(summary)
+    }
+
+    /// Picks the winner and makes it a model.
+    pub fn finish(mut self) -> Result<Outcome, SearchError> {
+        if self.population.is_empty() {
+            self.step()?;
+        }
+        let stop_reason = self.stop_reason().unwrap_or(StopReason::Finished);
+        if self.params().resplit == Resplit::Folds {
+            winner::hold_final(&mut self.lab, &mut self.records, &self.final_stop, self.generation - 1);
+        }
+        let model = self.lab.pool.install(|| winner::build_model(&self.lab.judge(), &self.records))?;
+        let hall_of_fame =
+            self.records.hall.iter().map(|best| Champion::new(&best.genome, best.fitness, best.generation)).collect();
+        Ok(Outcome { model, stop_reason, notes: self.lab.task.notes, hall_of_fame, learners: self.lab.trials })
+    }
+
+    fn params(&self) -> &Params {
+        &self.lab.task.params
+    }
+
+    fn stop_reason(&self) -> Option<StopReason> {
+        let params = self.params();
+        let reasons = [
+            (params.generations.is_some_and(|last| self.generation > last), StopReason::Generations),
+            (params.patience.is_some_and(|patience| self.records.stale >= patience), StopReason::Patience),
+            (self.stop.is_requested(), StopReason::Finished),
+            (self.stop.check().is_err(), StopReason::TimeLimit),
+        ];
+        reasons.into_iter().find_map(|(applies, reason)| (applies && !self.population.is_empty()).then_some(reason))
+    }
+
+    fn breeder(&self) -> Breeder<'_> {
+        let Lab { task, space, budget, archive, .. } = &self.lab;
+        Breeder { params: &task.params, space, budget, guide: &self.guide, archive }
+    }
+
+    fn first_population(&mut self, random: &mut Generator) -> (Vec<Individual>, Tally) {
+        if self.params().portfolio || self.params().greedy {
+            let tally = if self.params().portfolio {
+                founders::train_portfolio(&mut self.lab, &self.stop, random)
+            } else {
+                let size = self.params().population_size;
+                let genes: Vec<_> = (0..size).map(|_| self.breeder().random_gene(0.5 / size as f64, random)).collect();
+                self.lab.train(genes, None, &self.stop, 0)
+            };
+            self.founders = tally.newcomers.iter().map(|(gene, _)| gene.id).collect();
+            (founders::mix(&self.lab, random), tally)
+        } else {
+            let population = self.breeder().first_population(random);
+            let tally = self.lab.train(genes_of(&population), None, &self.stop, 0);
+            (population, tally)
+        }
+    }
+
+    /// A full population of trained learners, whatever has failed.
+    fn viable(&mut self, population: Vec<Individual>) -> Result<Vec<Individual>, SearchError> {
+        let fallback = Individual::of(Genome(vec![self.lab.ensure_a_learner()?; self.params().ensemble_size.min]));
+        let repaired = [population, self.population.clone(), vec![fallback]]
+            .into_iter()
+            .map(|choice| self.breeder().repair(choice));
+        Ok(repaired.into_iter().find(|population| !population.is_empty()).unwrap_or_default())
+    }
+
+    /// None if it was cut short, which leaves the last generation standing.
+    fn next_population(&mut self, random: &mut Generator) -> Option<(Vec<Individual>, Tally)> {
+        let population = self.breeder().next_population(&self.population, &self.merits, random);
+        let tally = if self.params().resplit == Resplit::Folds {
+            let split = Split::new(&self.lab.task, self.generation, self.params().repeats);
+            let genes = genes_of(&population).chain(self.records.hall[0].genome.0.iter().cloned());
+            self.lab.resplit(split, genes, &self.stop, self.generation)
+        } else {
+            let standing = || {
+                self.lab
+                    .archive
+                    .split
+                    .truth
+                    .hits(&self.lab.archive.mix(&Genome::mean_shares(genomes(&self.population))))
+            };
+            let race = self.params().racing.then(|| Race { standing: standing() });
+            self.lab.train(genes_of(&population), race.as_ref(), &self.stop, self.generation)
+        };
+        // Greedy selection can use the learners that were finished, whichever ensembles they were meant for.
+        let is_usable = self.params().greedy && self.params().resplit != Resplit::Folds && !tally.newcomers.is_empty();
+        (!tally.was_interrupted || is_usable).then_some((population, tally))
+    }
+
+    fn evaluate(
+        &mut self,
+        mut population: Vec<Individual>,
+        tally: &Tally,
+        random: &mut Generator,
+    ) -> Option<Generation> {
+        let split = &self.lab.archive.split;
+        let redrawn = (self.params().resplit == Resplit::Rows)
+            .then(|| split.halves(self.lab.task.seed("rows").at(self.generation.into())));
+        let environment = redrawn.as_ref().map_or(&split.truth, |[half, _]| half);
+        self.improve(&mut population, tally, environment, random);
+        let scores = self.score(&population, environment);
+        // With no time to score them all, only a first population or a new split must make do.
+        let must_stand = self.generation == 0 || self.params().resplit == Resplit::Folds;
+        if scores.len() < population.len() && !must_stand {
+            return None;
+        }
+        population.truncate(scores.len());
+        let fitnesses: Vec<f64>;
+        (fitnesses, self.merits) = scores.into_iter().unzip();
+        self.population = population;
+        Some(self.record(&fitnesses, tally))
+    }
+
+    /// Local search. Under `greedy`, each new individual is partly rebuilt from all trained learners.
+    /// Under guided mutation, the champion tries this generation's newcomers before chance can lose them.
+    fn improve(&self, population: &mut [Individual], tally: &Tally, environment: &Truth, random: &mut Generator) {
+        let (params, judge) = (self.params(), self.lab.judge());
+        let pool: Vec<Arc<Gene>> = match params.greedy {
+            true => judge.archive.entries().map(|entry| entry.gene.clone()).collect(),
+            false => {
+                tally.newcomers.iter().map(|(gene, _)| gene.clone()).filter(|gene| judge.archive.has(gene)).collect()
+            }
+        };
+        let champion =
+            self.records.hall.first().filter(|best| best.genome.0.iter().all(|gene| judge.archive.has(gene)));
+        let challenger =
+            champion.filter(|_| params.mutation == Mutation::Guided && !pool.is_empty()).and_then(|champion| {
+                // It takes the place of the last individual that brings no newcomer of its own.
+                let at = (params.elitism..population.len())
+                    .rev()
+                    .find(|&at| !population[at].is_new)
+                    .or(population.len().checked_sub(1))?;
+                population[at] = Individual::of(champion.genome.clone());
+                Some(at)
+            });
+        let mut changed: Vec<_> = population
+            .iter_mut()
+            .enumerate()
+            .filter(|(at, individual)| (params.greedy && individual.is_new) || Some(*at) == challenger)
+            .collect();
+        for (_, individual) in &mut changed {
+            let genes = &mut individual.genome.0;
+            genes.shuffle(random);
+            genes.truncate(
+                params.ensemble_size.max - if params.greedy { params.ensemble_size.max.div_ceil(4) } else { 1 },
+            );
+        }
+        let regrow = |(_, individual): &mut (usize, &mut Individual)| {
+            let length = if params.greedy { params.ensemble_size.max } else { individual.genome.0.len() + 1 };
+            **individual = Individual::of(greedy::grow(individual.genome.clone(), length, &pool, &judge, environment));
+        };
+        self.lab.pool.install(|| changed.par_iter_mut().for_each(regrow));
+    }
+
+    /// Each individual's fitness on all rows and its merit in `environment`. Fitting combiners
+    /// takes time, so a stop can cut the list short after its first entry.
+    fn score(&self, population: &[Individual], environment: &Truth) -> Vec<(f64, f64)> {
+        let (judge, truth) = (self.lab.judge(), &self.lab.archive.split.truth);
+        let is_quick = self.params().ensemble_weighting_method == Weighting::Unweighted;
+        let score = |(at, Individual { genome, .. }): (usize, &Individual)| {
+            (is_quick || at == 0 || self.stop.check().is_ok()).then(|| {
+                let predictions = judge.predictions(genome);
+                let fitness = judge.penalised(genome, &predictions, truth);
+                (
+                    fitness,
+                    judge.merit(if std::ptr::eq(environment, truth) {
+                        fitness
+                    } else {
+                        judge.penalised(genome, &predictions, environment)
+                    }),
+                )
+            })
+        };
+        let scores: Vec<_> = self.lab.pool.install(|| population.par_iter().enumerate().map(score).collect());
+        scores.into_iter().map_while(|score| score).collect()
+    }
+
+    fn record(&mut self, fitnesses: &[f64], tally: &Tally) -> Generation {
+        let (judge, generation) = (self.lab.judge(), self.generation);
+        let order = selection::ranking(&fitnesses.iter().map(|&fitness| judge.merit(fitness)).collect::<Vec<_>>());
+        let scored =
+            |&at: &usize| Scored { genome: self.population[at].genome.clone(), fitness: fitnesses[at], generation };
+        self.records.update(order.iter().map(scored).collect(), &judge);
+        self.guide.observe(&tally.newcomers, &Genome::mean_shares(genomes(&self.population)));
+
+        let (best, truth) = (judge.predictions(&self.population[order[0]].genome), &judge.archive.split.truth);
+        let (families, features) = history::frequencies(&self.population, judge.task, judge.archive);
+        let spread = ndarray::aview1(fitnesses);
+        let summary = Generation {
+            generation,
+            best: fitnesses[order[0]],
+            mean: spread.mean().unwrap_or_default(),
+            std: spread.std(0.0),
+            best_ever: self.records.hall[0].fitness,
+            mcc: Metric::Mcc.score(truth, &best),
+            auc: Metric::Auc.score(truth, &best),
+            diversity: history::diversity(&self.population),
+            learners_trained: tally.newcomers.len(),
+            learners_reused: tally.reused,
+            families,
+            features,
+            elapsed_s: self.started.elapsed().as_secs_f64(),
+        };
+        self.tidy();
+        summary
+    }
+
+    fn tidy(&mut self) {
+        let ensembles = genomes(&self.population).chain(self.records.hall.iter().map(|best| &best.genome));
+        let mut in_use: BTreeSet<GeneId> = ensembles.flat_map(Genome::id).collect();
+        let mut most = usize::MAX;
+        if self.params().greedy {
+            let leaders = self.params().learners.iter().flat_map(|&family| self.lab.archive.leaders(family, 1));
+            in_use.extend(leaders.map(|gene| gene.id).chain(self.founders.iter().copied()));
+            most = GREEDY_POOL;
+        }
+        self.lab.archive.tidy(&in_use, self.generation, most);
+    }
+}
+
+fn genomes(population: &[Individual]) -> impl Iterator<Item = &Genome> {
+    population.iter().map(|individual| &individual.genome)
+}
+
+fn genes_of(population: &[Individual]) -> impl Iterator<Item = Arc<Gene>> {
+    genomes(population).flat_map(|genome| genome.0.iter().cloned())
+}

@@ -1,0 +1,225 @@
+//! Runs the fits of a batch of genes on the training pool. Earlier genes go first, so that a
+//! deadline finds whole learners rather than parts of many. The order of finishing changes nothing.
+
+use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::archive::Entry;
+use super::fit::{Fitter, SharedInputs, common_rounds};
+use super::{Archive, Race, Split};
+use crate::compute::{Schedule, Stop, TrainingPool};
+use crate::evolve::genes::Gene;
+use crate::evolve::task::Task;
+use crate::learners::{FitError, Predictor};
+use crate::metrics::Probabilities;
+use crate::model::FoldModel;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ending {
+    Trained,
+    /// It lost its race.
+    Dropped,
+    Failed(String),
+    Interrupted,
+}
+
+#[derive(Debug)]
+pub struct Report {
+    pub gene: Arc<Gene>,
+    pub ending: Ending,
+    /// Summed over the threads.
+    pub seconds: f64,
+    /// The share of the split's folds that it was fitted on.
+    pub fold_share: f64,
+    /// For a booster, the rounds that an average fold ran; otherwise 0.
+    pub rounds_run: f64,
+}
+
+/// Trains `genes`, which are distinct and untried, and files each in the archive or rejects it.
+pub fn train(
+    genes: &[Arc<Gene>],
+    task: &Task,
+    archive: &mut Archive,
+    race: Option<&Race>,
+    pool: &TrainingPool,
+    stop: &Stop,
+    generation: u32,
+) -> Vec<Report> {
+    let split = &archive.split;
+    let fitter = Fitter { task, stop, threads: pool.threads().div_ceil((genes.len() * split.folds.len()).max(1)) };
+    let mut batch = Batch::new(genes, split, race);
+    pool.drive(&mut batch, |(job, step)| {
+        let started = Instant::now();
+        let run = AssertUnwindSafe(|| step.run(&fitter, &genes[job], split));
+        let result = catch_unwind(run)
+            .unwrap_or_else(|_| Err(FitError::Failed("it hit a fault in Menagerie and was stopped".to_owned())));
+        (job, result, started.elapsed().as_secs_f64())
+    });
+    let jobs = batch.jobs;
+    let file = |job: Job| {
+        match (job.entry, &job.report.ending) {
+            (Some(entry), _) => archive.insert(entry, generation),
+            (None, Ending::Interrupted) => {}
+            (None, _) => archive.reject(&job.report.gene),
+        }
+        job.report
+    };
+    jobs.into_iter().map(file).collect()
+}
+
+struct FoldFit {
+    model: FoldModel,
+    /// A booster's are left until its round count is known, unless a race needs them sooner.
+    predictions: Option<Probabilities>,
+}
+
+enum Step {
+    Fit { fold: usize, shared: Arc<SharedInputs>, is_raced: bool },
+    Conclude(Vec<FoldFit>),
+}
+
+enum Done {
+    Fit(usize, FoldFit),
+    Concluded(Entry),
+}
+
+impl Step {
+    fn run(self, fitter: &Fitter, gene: &Arc<Gene>, split: &Split) -> Result<Done, FitError> {
+        match self {
+            Self::Fit { fold: index, shared, is_raced } => {
+                let fold = &split.folds[index];
+                let model = fitter.fit(gene, fold, &shared)?;
+                let predictions = match common_rounds(std::iter::once(&model)) {
+                    None => Some(fitter.predict(&model, fold)?),
+                    Some(rounds) if is_raced => {
+                        let mut best = model.clone();
+                        best.fitted.truncate(rounds);
+                        Some(fitter.predict(&best, fold)?)
+                    }
+                    Some(_) => None,
+                };
+                Ok(Done::Fit(index, FoldFit { model, predictions }))
+            }
+            Self::Conclude(fits) => {
+                let rounds = common_rounds(fits.iter().map(|fit| &fit.model));
+                let (mut models, mut by_fold) = (Vec::new(), Vec::new());
+                for (FoldFit { mut model, predictions }, fold) in fits.into_iter().zip(&split.folds) {
+                    rounds.inspect(|&rounds| model.fitted.truncate(rounds));
+                    by_fold.push(
+                        predictions.filter(|_| rounds.is_none()).map_or_else(|| fitter.predict(&model, fold), Ok)?,
+                    );
+                    models.push(model);
+                }
+                Ok(Done::Concluded(Entry::new(gene.clone(), models, &by_fold, split, fitter.task.params.metric)))
+            }
+        }
+    }
+}
+
+struct Job {
+    report: Report,
+    /// None once no more fits are to start.
+    shared: Option<Arc<SharedInputs>>,
+    fits: Vec<Option<FoldFit>>,
+    /// How many folds have been released to run.
+    released: usize,
+    entry: Option<Entry>,
+}
+
+struct Batch<'a> {
+    jobs: Vec<Job>,
+    /// (job, fold), where the fold after the last stands for the conclusion.
+    ready: BTreeSet<(usize, usize)>,
+    split: &'a Split,
+    race: Option<&'a Race>,
+}
+
+impl<'a> Batch<'a> {
+    fn new(genes: &[Arc<Gene>], split: &'a Split, race: Option<&'a Race>) -> Self {
+        let job = |gene: &Arc<Gene>| Job {
+            report: Report {
+                gene: gene.clone(),
+                ending: Ending::Interrupted,
+                seconds: 0.0,
+                fold_share: 0.0,
+                rounds_run: 0.0,
+            },
+            shared: Some(Arc::default()),
+            fits: split.folds.iter().map(|_| None).collect(),
+            released: 0,
+            entry: None,
+        };
+        let mut batch = Self { jobs: genes.iter().map(job).collect(), ready: BTreeSet::new(), split, race };
+        (0..genes.len()).for_each(|job| batch.advance(job));
+        batch
+    }
+
+    /// Once a job's released folds are all done: concludes it, drops it, or releases more.
+    fn advance(&mut self, index: usize) {
+        let (job, folds) = (&mut self.jobs[index], self.split.folds.len());
+        let done: Vec<&FoldFit> = job.fits.iter().flatten().collect();
+        if done.len() < job.released {
+            return;
+        }
+        job.report.fold_share = done.len() as f64 / folds as f64;
+        job.report.rounds_run =
+            done.iter().map(|fit| fit.model.fitted.curve().len() as f64).sum::<f64>() / done.len().max(1) as f64;
+        if done.len() == folds {
+            self.ready.insert((index, folds));
+            return;
+        }
+        let predictions: Vec<_> = done.iter().filter_map(|fit| fit.predictions.as_ref()).collect();
+        if self.race.is_some_and(|race| !race.continues(self.split, &predictions)) {
+            return self.end(index, Ending::Dropped);
+        }
+        let until = if self.race.is_some() { Race::next_verdict(folds, job.released) } else { folds };
+        self.ready.extend((job.released..until).map(|fold| (index, fold)));
+        job.released = until;
+    }
+
+    fn end(&mut self, index: usize, ending: Ending) {
+        let job = &mut self.jobs[index];
+        (job.report.ending, job.shared, job.fits) = (ending, None, Vec::new());
+        self.ready.retain(|&(job, _)| job != index);
+    }
+}
+
+impl Schedule for Batch<'_> {
+    type Task = (usize, Step);
+    type Outcome = (usize, Result<Done, FitError>, f64);
+
+    fn next(&mut self) -> Option<Self::Task> {
+        let (index, fold) = self.ready.pop_first()?;
+        let (job, folds) = (&mut self.jobs[index], self.split.folds.len());
+        let step = match job.shared.clone().filter(|_| fold < folds) {
+            Some(shared) => Step::Fit { fold, shared, is_raced: job.released < folds },
+            None => Step::Conclude(job.fits.drain(..).flatten().collect()),
+        };
+        Some((index, step))
+    }
+
+    fn record(&mut self, (index, result, seconds): Self::Outcome) {
+        let job = &mut self.jobs[index];
+        job.report.seconds += seconds;
+        if job.shared.is_none() {
+            return;
+        }
+        match result {
+            Ok(Done::Fit(fold, fit)) => {
+                job.fits[fold] = Some(fit);
+                self.advance(index);
+            }
+            Ok(Done::Concluded(entry)) => {
+                job.entry = Some(entry);
+                self.end(index, Ending::Trained);
+            }
+            Err(FitError::Failed(reason)) => self.end(index, Ending::Failed(reason)),
+            Err(FitError::Interrupted(_)) => {
+                self.end(index, Ending::Interrupted);
+                self.ready.retain(|&(_, fold)| fold == self.split.folds.len());
+            }
+        }
+    }
+}
