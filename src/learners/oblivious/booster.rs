@@ -3,39 +3,40 @@
 use rand::RngExt;
 use rand::seq::index;
 
+use super::ObliviousGbdt;
 use super::categories::Categories;
-use super::columns::{Column, Split};
+use super::columns::{Column, Ranks, Split};
 use super::flags::Flags;
 use super::grower::{Block, Buffer, Group, Level, Scoring};
-use super::histogram::{self, Cell, LANES};
-use super::model::{Input, LARGEST_LEAF, Model, ModelBuilder};
-use super::shard::{Moments, Shard};
-use super::{ObliviousGbdt, each, leaves};
+use super::histogram::{self, LANES};
+use super::inputs::Input;
+use super::leaves::{self, Layout};
+use super::model::{LARGEST_LEAF, Model, ModelBuilder};
+use super::shard::{MOST_TERMS, Moments, Shard};
 use crate::compute::vector::add_scaled;
-use crate::compute::{Generator, Interrupted};
+use crate::compute::{Generator, Interrupted, map_parts};
 use crate::learners::early_stop::EarlyStop;
 use crate::learners::{FitError, Objective, Problem};
 
-/// Numbers get fewer bins where their histograms would take more memory than this.
-const HISTOGRAM_BYTES: usize = 256 << 20;
-
 pub fn fit<const WORDS: usize>(settings: &ObliviousGbdt, problem: &Problem) -> Result<Model, FitError> {
-    let bin_bytes = (problem.shape().numeric.max(1) * size_of::<Cell<WORDS>>()) << (settings.depth - 1);
-    let mut columns = Column::plain(settings, problem, settings.max_bins.min((HISTOGRAM_BYTES / bin_bytes).max(16)))?;
+    let mut columns = Column::plain(settings, problem)?;
     let flags = Flags::extract(&mut columns, problem)?;
     let mut categories = Categories::new(settings, problem)?;
     let objective = Objective { classes: problem.classes };
     let baseline = objective.baseline(&problem.priors());
-    let mut booster =
-        Booster::<WORDS>::new(settings, problem, &baseline, if categories.is_some() { settings.orders } else { 1 });
+    let orders = if categories.is_some() { settings.orders } else { 1 };
+    let mut booster = Booster::<WORDS>::new(settings, problem, &baseline, orders)?;
     let mut builder = ModelBuilder::new(objective, baseline);
     let mut early_stop = EarlyStop::new(settings.learning_rate);
     for round in 0..settings.rounds {
         problem.stop.check()?;
         categories.iter_mut().try_for_each(|categories| categories.advance(&mut booster.random))?;
         let offered = columns.iter().chain(categories.iter().flat_map(Categories::offered)).collect();
-        let questions = booster.grow(round, offered, &flags)?;
-        builder.push(&questions, &booster.step_leaves(questions.len())?);
+        let splits = booster.grow(round, offered, &flags)?;
+        let questions: Vec<_> = splits.iter().map(Split::question).collect();
+        let (terms, values): (Vec<_>, Vec<_>) =
+            terms_of(&splits).into_iter().map(|ranks| ((ranks.feature, &ranks.scaler), &ranks.values[..])).unzip();
+        builder.push(&questions, &terms, &booster.step_leaves(Layout { leaves: 1 << splits.len(), terms: &values })?);
         for (input, _) in questions {
             if let (Input::Statistic { table, .. }, Some(categories)) = (input, &mut categories) {
                 categories.record_use(table);
@@ -48,6 +49,15 @@ pub fn fit<const WORDS: usize>(settings: &ObliviousGbdt, problem: &Problem) -> R
     Ok(builder.finish(categories.map(Categories::into_tables).unwrap_or_default(), early_stop.into_curve()))
 }
 
+/// The distinct numbers that linear leaves have a slope for.
+fn terms_of<'a>(splits: &[Split<'a>]) -> Vec<&'a Ranks> {
+    let mut terms: Vec<&Ranks> =
+        splits.iter().filter_map(|split| split.column.ranks.as_ref()).take(MOST_TERMS).collect();
+    terms.sort_by_key(|ranks| ranks.feature);
+    terms.dedup_by_key(|ranks| ranks.feature);
+    terms
+}
+
 struct Booster<'a, const WORDS: usize> {
     settings: &'a ObliviousGbdt,
     problem: &'a Problem<'a>,
@@ -57,38 +67,49 @@ struct Booster<'a, const WORDS: usize> {
     watched: Vec<Shard<WORDS>>,
     buffers: Vec<Buffer>,
     random: Generator,
-    parallel: bool,
 }
 
 impl<'a, const WORDS: usize> Booster<'a, WORDS> {
-    fn new(settings: &'a ObliviousGbdt, problem: &'a Problem, baseline: &[f32], orders: usize) -> Self {
-        Self {
+    fn new(
+        settings: &'a ObliviousGbdt,
+        problem: &'a Problem,
+        baseline: &[f32],
+        orders: usize,
+    ) -> Result<Self, Interrupted> {
+        Ok(Self {
             settings,
             problem,
-            tracks: (0..orders).map(|_| Shard::cover(problem, problem.rows, 0, baseline)).collect(),
-            watched: Shard::cover(problem, problem.watch, problem.rows.len(), baseline),
+            tracks: (0..orders).map(|_| Shard::cover(problem, problem.rows, 0, baseline)).collect::<Result<_, _>>()?,
+            watched: Shard::cover(problem, problem.watch, problem.rows.len(), baseline)?,
             buffers: Vec::new(),
             random: problem.seed.named("trees").generator(),
-            parallel: problem.threads > 1,
-        }
+        })
     }
 
     /// Chooses a tree's splits and leaves each row in its leaf.
-    fn grow(&mut self, round: usize, offered: Vec<&Column>, flags: &[Flags]) -> Result<Vec<(Input, f32)>, Interrupted> {
+    fn grow<'c>(
+        &mut self,
+        round: usize,
+        offered: Vec<&'c Column>,
+        flags: &'c [Flags],
+    ) -> Result<Vec<Split<'c>>, Interrupted> {
         let order = round % self.tracks.len();
         let mut level = self.root(round, order)?;
         let (columns, allowed) = self.sample_columns(offered, flags);
         let flag_groups = flags.iter().zip(allowed).map(|(flags, allowed)| Group::Flags(flags, allowed));
-        let groups: Vec<Group> = columns.chunks(LANES).map(Group::Columns).chain(flag_groups).collect();
+        let groups: Vec<Group> =
+            columns.chunks(LANES).map(|columns| Group::Columns(columns.to_vec())).chain(flag_groups).collect();
         self.buffers.resize_with(groups.len().max(self.buffers.len()), Buffer::default);
         let block = |(index, (group, buffer))| Block::new(group, buffer, self.settings.depth, order, index);
         let mut blocks: Vec<_> = groups.into_iter().zip(&mut self.buffers).enumerate().map(block).collect();
         let mut splits = Vec::new();
         for depth in 0..self.settings.depth {
             let shards = &mut self.tracks[order];
-            let Some(split) = level.split(depth, &mut blocks, shards, self.parallel, self.problem.stop)? else { break };
+            let Some(split) = level.split(depth, &mut blocks, shards, self.problem.threads, self.problem.stop)? else {
+                break;
+            };
             let new_slots = (depth + 1 < self.settings.depth).then(|| level.new_slots());
-            each(self.parallel, shards, |shard| {
+            map_parts(self.problem.threads, shards, |shard| {
                 shard.descend(&split, order, depth);
                 new_slots.iter().for_each(|slot_of_leaf| shard.pick(slot_of_leaf));
             });
@@ -97,11 +118,11 @@ impl<'a, const WORDS: usize> Booster<'a, WORDS> {
         let others = self.tracks.iter_mut().chain([&mut self.watched]).enumerate().filter(|(other, _)| *other != order);
         for (other, shards) in others {
             self.problem.stop.check()?;
-            each(self.parallel, shards, |shard| {
+            map_parts(self.problem.threads, shards, |shard| {
                 splits.iter().enumerate().for_each(|(depth, split)| shard.descend(split, other, depth))
             });
         }
-        Ok(splits.iter().map(Split::question).collect())
+        Ok(splits)
     }
 
     /// The tree's share of the columns, those with like bins together, and its share of each group of flags.
@@ -126,9 +147,9 @@ impl<'a, const WORDS: usize> Booster<'a, WORDS> {
         self.tracks.iter_mut().flatten().chain(&mut self.watched).for_each(Shard::return_to_root);
         let shards = &mut self.tracks[order];
         let mut sums = Moments::default();
-        for part in each(self.parallel, shards, |shard| {
-            problem.stop.check().map(|()| shard.sample(settings, &directions, salt))
-        }) {
+        let sample =
+            |shard: &mut Shard<WORDS>| problem.stop.check().map(|()| shard.sample(settings, &directions, salt));
+        for part in map_parts(problem.threads, &mut *shards, sample) {
             sums += part?;
         }
         // A row stays within 2^21 and, by Cauchy-Schwarz, any sum of rows within 2^30.
@@ -136,7 +157,7 @@ impl<'a, const WORDS: usize> Booster<'a, WORDS> {
         let scale = |squares: f32| 2f32.powi(21).min(2f32.powi(30) / rows.sqrt()) / squares.max(1e-30).sqrt();
         let (weight_scale, gradient_scale) = (scale(sums.weight_squares), scale(sums.gradient_squares));
         let mut total = [0; WORDS];
-        for part in each(self.parallel, shards, |shard| shard.quantise(weight_scale, gradient_scale)) {
+        for part in map_parts(self.problem.threads, shards, |shard| shard.quantise(weight_scale, gradient_scale)) {
             histogram::add(&mut total, &part);
         }
         // The unit of noise is the root of the gain that a split of pure chance has.
@@ -169,24 +190,24 @@ impl<'a, const WORDS: usize> Booster<'a, WORDS> {
         (1..classes).flat_map(contrast).collect()
     }
 
-    /// The tree's leaf values, output by output: the mean of those that each track finds.
-    fn step_leaves(&mut self, depth: usize) -> Result<Vec<f32>, FitError> {
-        let mut values = vec![0.0; Objective { classes: self.problem.classes }.outputs() << depth];
-        let share = (self.tracks.len() as f32).recip();
-        for of_track in
-            each(self.parallel, &mut self.tracks, |shards| leaves::step(self.settings, self.problem, shards, depth))
-        {
-            add_scaled(&mut values, share, &of_track?);
+    /// The tree's coefficients: the mean of those that each track finds.
+    fn step_leaves(&mut self, layout: Layout) -> Result<Vec<f32>, FitError> {
+        let (mut values, share) = (Vec::new(), (self.tracks.len() as f32).recip());
+        let step = |shards: &mut Vec<_>| leaves::step(self.settings, self.problem, shards, layout);
+        for of_track in map_parts(self.problem.threads, &mut self.tracks, step) {
+            let of_track = of_track?;
+            values.resize(of_track.len(), 0.0);
+            add_scaled(&mut values, share, &of_track);
         }
         if !values.iter().all(|value| value.abs() <= LARGEST_LEAF) {
             return Err(FitError::Failed("the leaf values diverged".into()));
         }
-        each(self.parallel, &mut self.watched, |shard| shard.shift(&values));
+        leaves::shift(self.problem, &mut self.watched, layout, &values)?;
         Ok(values)
     }
 
-    fn watched_loss(&mut self) -> Option<f32> {
-        let parts = each(self.parallel, &mut self.watched, |shard| shard.loss());
+    fn watched_loss(&self) -> Option<f32> {
+        let parts = map_parts(self.problem.threads, &self.watched, Shard::loss);
         parts.into_iter().reduce(|a, b| (a.0 + b.0, a.1 + b.1)).map(|(loss, weight)| loss / weight)
     }
 }

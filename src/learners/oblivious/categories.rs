@@ -52,7 +52,7 @@ impl<'a> Categories<'a> {
             return Ok(None);
         }
         let mut categories = Self {
-            encoder: Encoder::new(problem, settings.category_smoothing, settings.orders),
+            encoder: Encoder::new(problem, settings.category_smoothing, settings.orders)?,
             members,
             entries: Vec::new(),
             singles: singles.len(),

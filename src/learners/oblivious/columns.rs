@@ -1,9 +1,9 @@
 //! What a tree can split on: one byte for each training row, followed by one for each watched row.
 
-use super::model::Input;
-use super::{ObliviousGbdt, each};
-use crate::compute::Interrupted;
-use crate::features::{Bins, FeatureKind, GAP_BIN};
+use super::ObliviousGbdt;
+use super::inputs::Input;
+use crate::compute::{Interrupted, map_parts};
+use crate::features::{Bins, FeatureKind, GAP_BIN, Scaler, Scaling};
 use crate::learners::Problem;
 
 /// Bins are merged by their share of at most this many rows.
@@ -26,6 +26,24 @@ pub struct Column {
     pub bins: usize,
     /// A target statistic has a version for each order of the rows.
     pub versions: Vec<Vec<u8>>,
+    /// For linear leaves, if it is a number with more than two values.
+    pub ranks: Option<Ranks>,
+}
+
+#[derive(Debug)]
+pub struct Ranks {
+    pub feature: u32,
+    pub scaler: Scaler,
+    pub values: Vec<f32>,
+}
+
+impl Ranks {
+    fn new(feature: u32, raw: &[f32], problem: &Problem) -> Self {
+        let scaler = Scaler::fit(Scaling::Quantile, raw, problem.rows);
+        let mut values = gather(problem, |row| raw[row]);
+        scaler.apply_all(&mut values);
+        Self { feature, scaler, values }
+    }
 }
 
 /// Rows whose code is above `bin` go to the high side. For levels, those whose code is not `bin` do.
@@ -82,12 +100,15 @@ impl Column {
     }
 
     /// The columns of the numbers and one-hot categories that vary on the training rows.
-    pub fn plain(settings: &ObliviousGbdt, problem: &Problem, max_bins: usize) -> Result<Vec<Self>, Interrupted> {
-        let mut features: Vec<_> = (0..).zip(problem.frame.features()).collect();
-        let columns = each(problem.threads > 1, &mut features, |&mut (index, feature)| {
+    pub fn plain(settings: &ObliviousGbdt, problem: &Problem) -> Result<Vec<Self>, Interrupted> {
+        let columns = map_parts(problem.threads, (0..).zip(problem.frame.features()), |(index, feature)| {
             problem.stop.check()?;
             let column = match feature.kind() {
-                FeatureKind::Numeric => Self::number(index, feature.bins(), problem, max_bins),
+                FeatureKind::Numeric => {
+                    let has_slope = settings.linear_leaves && feature.bins().edges.len() > 1;
+                    let ranks = has_slope.then(|| Ranks::new(index, feature.values(), problem));
+                    Self { ranks, ..Self::number(index, feature.bins(), problem, settings.max_bins) }
+                }
                 FeatureKind::Categorical { levels } if levels as usize > settings.one_hot_levels => return Ok(None),
                 FeatureKind::Categorical { .. } => Self::levels(index, feature.bins(), problem),
             };
@@ -99,7 +120,7 @@ impl Column {
 
     fn levels(feature: u32, bins: &Bins, problem: &Problem) -> Self {
         let source = Source::Levels { feature, levels: bins.levels.clone() };
-        Self { source, bins: bins.count(), versions: vec![gather(problem, |row| bins.codes[row])] }
+        Self { source, bins: bins.count(), versions: vec![gather(problem, |row| bins.codes[row])], ranks: None }
     }
 
     fn number(feature: u32, bins: &Bins, problem: &Problem, max_bins: usize) -> Self {
@@ -112,13 +133,22 @@ impl Column {
         let edges = kept.iter().map(|&edge| bins.edges[edge]);
         let thresholds = [f32::MIN].into_iter().chain(edges).chain([f32::MAX]).collect();
         let has_gaps = codes[..problem.rows.len()].contains(&GAP_BIN);
-        Self { source: Source::Number { feature, thresholds, has_gaps }, bins: kept.len() + 2, versions: vec![codes] }
+        Self {
+            source: Source::Number { feature, thresholds, has_gaps },
+            bins: kept.len() + 2,
+            versions: vec![codes],
+            ranks: None,
+        }
     }
 }
 
 /// The value of each training row, then of each watched row.
 pub fn gather<T>(problem: &Problem, value: impl Fn(usize) -> T) -> Vec<T> {
-    problem.rows.iter().chain(problem.watch).map(|&row| value(row as usize)).collect()
+    let mut values = Vec::with_capacity(problem.rows.len() + problem.watch.len());
+    for rows in [problem.rows, problem.watch] {
+        values.extend(rows.iter().map(|&row| value(row as usize)));
+    }
+    values
 }
 
 /// Which edges survive when neighbouring bins are merged into at most `max_bins`. A bin weighs the

@@ -29,13 +29,16 @@ pub fn estimate(settings: &ObliviousGbdt, shape: &Shape) -> Work {
     let cells = share * (dense * bins + 32.0 * statistics + 4.0 * one_hot);
 
     let counted_rows = rows * f64::from(settings.row_fraction) * (0.7 + 0.3 * depth);
-    let counting = 0.4 * counted_rows * columns * words.sqrt();
-    let scoring = 0.5 * cells * words * (4.0 + depth.exp2().min(rows));
-    let stepping = rows * (3.0 + 0.7 * depth + 2.0 * outputs * orders * settings.leaf_steps as f64);
+    let counting = 0.55 * counted_rows * columns * words.sqrt();
+    let scoring = 0.6 * cells * words * (4.0 + depth.exp2().min(rows));
+    let terms = if settings.linear_leaves { depth.min(dense) } else { 0.0 };
+    let solving = if terms > 0.0 { 400.0 * depth.exp2().min(rows) } else { 0.0 };
+    let leaf_step = outputs * (rows * (2.5 + 2.0 * terms) + solving);
+    let stepping = rows * (3.0 + 0.7 * depth) + leaf_step * orders * settings.leaf_steps as f64;
     let tables = (singles + pool) as f64;
     let preparing = rows * (3.0 * shape.features() as f64 + tables * (20.0 + 5.0 * targets * orders));
     Work {
         fit: preparing + rounds * (counting + scoring + stepping + 10_000.0),
-        predict_row: rounds * (0.8 + 0.5 * outputs) + 20.0 * tables + shape.features() as f64,
+        predict_row: rounds * (0.8 + 0.5 * outputs * (1.0 + terms)) + 30.0 * tables + shape.features() as f64,
     }
 }

@@ -2,8 +2,8 @@
 //! On sparse data a histogram then costs a tenth of what it would column by column.
 
 use super::columns::Column;
-use super::each;
-use crate::compute::Interrupted;
+
+use crate::compute::{Interrupted, map_parts};
 use crate::learners::Problem;
 
 /// A flag's number within its group fits in a byte.
@@ -29,9 +29,8 @@ impl Flags {
         }
         let mut flags = columns.extract_if(.., |column| column.is_flag());
         let group_count = count.div_ceil(GROUP_FLAGS);
-        let mut groups: Vec<Vec<Column>> =
-            (0..group_count).map(|_| flags.by_ref().take(count.div_ceil(group_count)).collect()).collect();
-        each(problem.threads > 1, &mut groups, |group| Self::new(std::mem::take(group), problem)).into_iter().collect()
+        let groups = (0..group_count).map(|_| flags.by_ref().take(count.div_ceil(group_count)).collect());
+        map_parts(problem.threads, groups, |group| Self::new(group, problem)).into_iter().collect()
     }
 
     fn new(columns: Vec<Column>, problem: &Problem) -> Result<Self, Interrupted> {

@@ -4,9 +4,9 @@
 use super::columns::{Column, Split};
 use super::flags::Flags;
 use super::histogram::{self, Cell, LANES, SLACK, minus, weight};
+use super::scramble;
 use super::shard::Shard;
-use super::{each, scramble};
-use crate::compute::{Interrupted, Stop, vectorised};
+use crate::compute::{Interrupted, Stop, map_parts, vectorised};
 
 /// What the gains of one tree's splits are measured with.
 #[derive(Clone, Copy, Debug)]
@@ -23,7 +23,7 @@ pub struct Scoring {
 /// The columns that share a histogram.
 pub enum Group<'a> {
     /// At most [`LANES`]. A cell holds the rows on the low side of a split.
-    Columns(&'a [&'a Column]),
+    Columns(Vec<&'a Column>),
     /// Flags, and which of them the tree may use. A cell holds the rows that have the rarer value.
     Flags(&'a Flags, Vec<bool>),
 }
@@ -57,13 +57,13 @@ struct Candidate {
     at: usize,
 }
 
-pub struct Block<'a, const WORDS: usize> {
+pub struct Block<'a, 'b, const WORDS: usize> {
     group: Group<'a>,
-    cells: &'a mut [Cell<WORDS>],
+    cells: &'b mut [Cell<WORDS>],
     /// Room for one slot with the gaps sent high, if a column has gaps.
-    gapless: &'a mut [Cell<WORDS>],
+    gapless: &'b mut [Cell<WORDS>],
     /// A gain for each cell of a slot, then for each cell of `gapless`.
-    gains: &'a mut [f32],
+    gains: &'b mut [f32],
     order: usize,
     /// Cells in a slot.
     width: usize,
@@ -79,15 +79,15 @@ impl<const WORDS: usize> Level<WORDS> {
     pub fn split<'a>(
         &mut self,
         depth: usize,
-        blocks: &mut [Block<'a, WORDS>],
+        blocks: &mut [Block<'a, '_, WORDS>],
         shards: &[Shard<WORDS>],
-        parallel: bool,
+        threads: usize,
         stop: &Stop,
     ) -> Result<Option<Split<'a>>, Interrupted> {
         self.scoring.salt = scramble(self.scoring.salt.wrapping_add(1));
         // The margin is above rounding errors, so a split that parts no rows never passes.
         let unsplit: f32 = self.slots.iter().map(|slot| histogram::gain(&slot.total, self.scoring.l2)).sum();
-        let candidates = each(parallel, blocks, |block| {
+        let candidates = map_parts(threads, &mut *blocks, |block| {
             block.count(self, shards, stop)?;
             block.score(self);
             Ok(block.best(self.scoring, unsplit * 1.000_02))
@@ -132,11 +132,11 @@ impl<const WORDS: usize> Level<WORDS> {
     }
 }
 
-impl<'a, const WORDS: usize> Block<'a, WORDS> {
+impl<'a, 'b, const WORDS: usize> Block<'a, 'b, WORDS> {
     /// `index` tells the blocks of a tree apart.
-    pub fn new(group: Group<'a>, buffer: &'a mut Buffer, depth: usize, order: usize, index: usize) -> Self {
+    pub fn new(group: Group<'a>, buffer: &'b mut Buffer, depth: usize, order: usize, index: usize) -> Self {
         let (width, has_gaps) = match group {
-            Group::Columns(columns) => (
+            Group::Columns(ref columns) => (
                 LANES * columns.iter().map(|column| column.bins).max().unwrap_or(0),
                 columns.iter().any(|column| column.has_gaps()),
             ),
@@ -157,7 +157,7 @@ impl<'a, const WORDS: usize> Block<'a, WORDS> {
         for shard in shards {
             stop.check()?;
             match self.group {
-                Group::Columns(columns) => {
+                Group::Columns(ref columns) => {
                     // Spare lanes repeat the last column, and are never scored.
                     let codes = |lane: usize| columns[lane.min(columns.len() - 1)].codes(self.order);
                     match columns.len() {
@@ -185,7 +185,7 @@ impl<'a, const WORDS: usize> Block<'a, WORDS> {
             }
         };
         let masks = match self.group {
-            Group::Columns(columns) => Some(std::array::from_fn(|lane| {
+            Group::Columns(ref columns) => Some(std::array::from_fn(|lane| {
                 [-i64::from(columns.get(lane).is_some_and(|column| column.is_ordered())); WORDS]
             })),
             Group::Flags(..) => None,
@@ -218,7 +218,7 @@ impl<'a, const WORDS: usize> Block<'a, WORDS> {
             Group::Flags(_, ref allowed) => {
                 (0..self.width).filter(|&at| allowed[at] && gains[at] > least_gain).map(candidate).max_by(better)
             }
-            Group::Columns(columns) => {
+            Group::Columns(ref columns) => {
                 let lines = |lane: usize| {
                     let scored = |column: &&Column| if column.has_gaps() { 2 * self.width } else { self.width };
                     columns.get(lane).map_or(0, scored) as u32
@@ -232,7 +232,7 @@ impl<'a, const WORDS: usize> Block<'a, WORDS> {
 
     fn split(&self, at: usize) -> Split<'a> {
         match self.group {
-            Group::Columns(columns) => {
+            Group::Columns(ref columns) => {
                 let column = columns[at % LANES];
                 let bin = (at % self.width / LANES).min(column.bins - 1) as u8;
                 Split { column, bin, gaps_high: at >= self.width }

@@ -8,6 +8,7 @@ mod cost;
 mod flags;
 mod grower;
 mod histogram;
+mod inputs;
 mod leaves;
 mod model;
 mod shard;
@@ -16,7 +17,6 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{Dimension, FitError, Learner, Problem, Shape, Work};
@@ -47,6 +47,8 @@ pub struct ObliviousGbdt {
     pub l2: f32,
     /// Newton steps towards each leaf's best value.
     pub leaf_steps: usize,
+    /// Whether a leaf also has a ridge-penalised slope for each number that its tree splits on.
+    pub linear_leaves: bool,
     /// How splits are compared.
     pub split_score: SplitScore,
     /// The strength of the noise on split scores. Part of it fades as the model grows.
@@ -75,6 +77,7 @@ impl Default for ObliviousGbdt {
             depth: 6,
             l2: 1.5,
             leaf_steps: 1,
+            linear_leaves: false,
             split_score: SplitScore::Newton,
             split_noise: 1.0,
             row_fraction: 0.6,
@@ -84,6 +87,22 @@ impl Default for ObliviousGbdt {
             category_smoothing: 1.0,
             combination_size: 3,
             orders: 3,
+        }
+    }
+}
+
+impl ObliviousGbdt {
+    /// The settings in force on data of this shape: fewer bins or orders where memory calls for it.
+    fn fitted_to(&self, shape: &Shape) -> Self {
+        const HISTOGRAM_BYTES: usize = 256 << 20;
+        const SCORES_OF_ALL_ORDERS: usize = 4 << 20;
+        let settings = self.clone().canonical();
+        let cell_bytes = size_of::<i64>() * histogram::words_for(shape.classes);
+        let bin_bytes = (shape.numeric.max(1) * cell_bytes) << (settings.depth - 1);
+        Self {
+            max_bins: settings.max_bins.min((HISTOGRAM_BYTES / bin_bytes).max(16)),
+            orders: (SCORES_OF_ALL_ORDERS / (shape.rows * shape.classes).max(1)).clamp(1, settings.orders),
+            ..settings
         }
     }
 }
@@ -103,6 +122,9 @@ impl Learner for ObliviousGbdt {
         ];
         if shape.numeric > 0 {
             space.push(Dimension::options("max_bins", [24, 64, 64, 128, 255]));
+        }
+        if shape.numeric > 0 && shape.rows <= 100_000 && shape.classes <= 10 {
+            space.push(Dimension::flag("linear_leaves"));
         }
         if !shape.levels.is_empty() {
             space.push(Dimension::options("one_hot_levels", [2, 4, 10, 32]));
@@ -133,26 +155,17 @@ impl Learner for ObliviousGbdt {
     }
 
     fn cost(&self, shape: &Shape) -> Work {
-        cost::estimate(&self.clone().canonical(), shape)
+        cost::estimate(&self.fitted_to(shape), shape)
     }
 
     fn fit(&self, problem: &Problem) -> Result<Self::Model, FitError> {
         problem.stop.check()?;
-        let settings = self.clone().canonical();
+        let settings = self.fitted_to(&problem.shape());
         match histogram::words_for(problem.classes) {
             1 => booster::fit::<1>(&settings, problem),
             2 => booster::fit::<2>(&settings, problem),
             _ => booster::fit::<4>(&settings, problem),
         }
-    }
-}
-
-/// The results of `work` on each of `items`, in their order.
-fn each<T: Send, R: Send>(parallel: bool, items: &mut [T], work: impl Fn(&mut T) -> R + Send + Sync) -> Vec<R> {
-    if parallel && items.len() > 1 {
-        items.par_iter_mut().map(work).collect()
-    } else {
-        items.iter_mut().map(work).collect()
     }
 }
 

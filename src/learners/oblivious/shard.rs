@@ -5,12 +5,16 @@ use std::ops::{AddAssign, Range};
 
 use super::columns::Split;
 use super::histogram::{Cell, add};
+use super::leaves::Layout;
 use super::{ObliviousGbdt, SplitScore, scramble};
 use crate::compute::vector::{add_scaled, dot, sum_pairs};
-use crate::compute::vectorised;
+use crate::compute::{Interrupted, vectorised};
 use crate::learners::{Objective, Problem};
 
 const SHARD_ROWS: usize = 4096;
+/// With the constant, the terms of a linear leaf fill one vector.
+pub const MOST_TERMS: usize = 7;
+type Line = [f32; 1 + MOST_TERMS];
 
 /// A row of the shard, and the histogram slot that it is counted in.
 #[derive(Clone, Copy, Debug, Default)]
@@ -65,7 +69,7 @@ pub struct Shard<const WORDS: usize> {
 
 impl<const WORDS: usize> Shard<WORDS> {
     /// Shards of nearly equal size for `rows`, which begin at `offset` in a column.
-    pub fn cover(problem: &Problem, rows: &[u32], offset: usize, baseline: &[f32]) -> Vec<Self> {
+    pub fn cover(problem: &Problem, rows: &[u32], offset: usize, baseline: &[f32]) -> Result<Vec<Self>, Interrupted> {
         let size = rows.len().div_ceil(rows.len().div_ceil(SHARD_ROWS).max(1)).max(1);
         let shard = |(rows, start): (&[u32], usize)| Self {
             start,
@@ -83,7 +87,7 @@ impl<const WORDS: usize> Shard<WORDS> {
             picks: Vec::new(),
             picked: 0,
         };
-        rows.chunks(size).zip((offset..).step_by(size)).map(shard).collect()
+        rows.chunks(size).zip((offset..).step_by(size)).map(|part| problem.stop.check().map(|()| shard(part))).collect()
     }
 
     fn rows(&self) -> usize {
@@ -168,31 +172,39 @@ impl<const WORDS: usize> Shard<WORDS> {
         self.picked = picked;
     }
 
-    /// The gradient and hessian sums of all rows, output by output and leaf by leaf.
-    pub fn leaf_sums(&mut self, leaves: usize) -> Vec<[f32; 2]> {
+    /// Sums over all rows, output by output and leaf by leaf: the gradient and the hessian. With terms,
+    /// a line of gradients and then a line of the Hessian for each coefficient.
+    pub fn leaf_sums(&mut self, layout: Layout) -> Vec<f32> {
         self.differentiate();
-        let mut sums = Vec::with_capacity(leaves * self.objective.outputs());
+        let mut lines = vec![[1.0; 1 + MOST_TERMS]; if layout.terms.is_empty() { 0 } else { self.rows() }];
+        for (at, term) in (1..).zip(layout.terms) {
+            lines.iter_mut().zip(&term[self.span()]).for_each(|(line, &value)| line[at] = value);
+        }
+        let mut sums = Vec::new();
         for (gradients, hessians) in self.gradients.chunks(self.rows()).zip(self.hessians.chunks(self.rows())) {
-            // Neighbouring rows add to different copies, so that they need not wait for each other.
-            let mut copies = [[[0.0; 2]; 2]; 256];
-            for (row, ((&leaf, gradient), hessian)) in self.leaves.iter().zip(gradients).zip(hessians).enumerate() {
-                let sum = &mut copies[usize::from(leaf)][row % 2];
-                *sum = [sum[0] + gradient, sum[1] + hessian];
+            if layout.terms.is_empty() {
+                sums.extend(constant_sums(&self.leaves, gradients, hessians, layout.leaves));
+            } else {
+                sums.extend(linear_sums(&self.leaves, gradients, hessians, &lines, layout).as_flattened());
             }
-            sums.extend(copies[..leaves].iter().map(|[even, odd]| [even[0] + odd[0], even[1] + odd[1]]));
         }
         sums
     }
 
-    /// Adds each row's leaf value to its scores. `values` is laid out like the sums.
-    pub fn shift(&mut self, values: &[f32]) {
-        let leaves = values.len() / self.objective.outputs();
+    /// Adds each row's leaf to its scores.
+    pub fn shift(&mut self, layout: Layout, coefficients: &[f32]) {
         self.is_differentiated = false;
-        let mut padded = [0.0; 256];
-        for (scores, values) in self.scores.chunks_mut(self.leaves.len()).zip(values.chunks(leaves)) {
-            padded[..leaves].copy_from_slice(values);
-            for (score, &leaf) in scores.iter_mut().zip(&self.leaves) {
-                *score += padded[usize::from(leaf)];
+        let (span, mut tables, mut padded) = (self.span(), coefficients.chunks(layout.leaves), [0.0; 256]);
+        for term in [None].into_iter().chain(layout.terms.iter().map(Some)) {
+            for (scores, table) in self.scores.chunks_mut(self.leaves.len()).zip(&mut tables) {
+                padded[..layout.leaves].copy_from_slice(table);
+                let rows = scores.iter_mut().zip(self.leaves.iter().map(|&leaf| padded[usize::from(leaf)]));
+                match term {
+                    None => rows.for_each(|(score, value)| *score += value),
+                    Some(term) => {
+                        rows.zip(&term[span.clone()]).for_each(|((score, slope), rank)| *score += slope * rank)
+                    }
+                }
             }
         }
     }
@@ -207,6 +219,13 @@ fn sum(values: &[f32], term: impl Fn(f32) -> f32) -> f32 {
     sum_pairs(values, values, |value, _| term(value))
 }
 
+#[inline(always)]
+fn add_line(total: &mut Line, scale: f32, line: Line) {
+    let mut sum = *total;
+    add_scaled(&mut sum, scale, &line);
+    *total = sum;
+}
+
 /// Exact for values within ±2^22, and unlike a cast it has a vector form.
 #[inline(always)]
 fn round(value: f32) -> i64 {
@@ -214,7 +233,30 @@ fn round(value: f32) -> i64 {
     i64::from((value + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i32)
 }
 
+fn constant_sums(leaves: &[u8], gradients: &[f32], hessians: &[f32], count: usize) -> Vec<f32> {
+    // Neighbouring rows add to different copies, so that they need not wait for each other.
+    let mut copies = [[[0.0; 2]; 2]; 256];
+    for (row, ((&leaf, gradient), hessian)) in leaves.iter().zip(gradients).zip(hessians).enumerate() {
+        let sum = &mut copies[usize::from(leaf)][row % 2];
+        *sum = [sum[0] + gradient, sum[1] + hessian];
+    }
+    copies[..count].iter().flat_map(|[even, odd]| [even[0] + odd[0], even[1] + odd[1]]).collect()
+}
+
 vectorised! {
+    fn linear_sums(leaves: &[u8], gradients: &[f32], hessians: &[f32], lines: &[Line], layout: Layout<'_>) -> Vec<Line> {
+        let height = 2 + layout.terms.len();
+        let mut sums = vec![Line::default(); layout.leaves * height];
+        for (((&leaf, &gradient), &hessian), line) in leaves.iter().zip(gradients).zip(hessians).zip(lines) {
+            let sums = &mut sums[usize::from(leaf) * height..][..height];
+            add_line(&mut sums[0], gradient, *line);
+            for (sum, value) in sums[1..].iter_mut().zip(line) {
+                add_line(sum, hessian * value, *line);
+            }
+        }
+        sums
+    }
+
     fn project(outputs: &[f32], directions: &[f32], channels: &mut [f32], rows: usize) {
         for (channel, direction) in channels.chunks_mut(rows).zip(directions.chunks(outputs.len() / rows)) {
             for (output, &share) in outputs.chunks(rows).zip(direction).filter(|(_, share)| **share != 0.0) {

@@ -66,22 +66,25 @@ struct Groups {
 }
 
 impl<'a> Encoder<'a> {
-    pub fn new(problem: &'a Problem, smoothing: f32, orders: usize) -> Self {
+    pub fn new(problem: &'a Problem, smoothing: f32, orders: usize) -> Result<Self, Interrupted> {
         let target = |index: usize| {
-            Target::new(problem, smoothing, |class| match problem.classes {
+            problem.stop.check()?;
+            Ok(Target::new(problem, smoothing, |class| match problem.classes {
                 2 => class == 1,
                 ..=MOST_CLASSES_APART => class == index,
                 _ => class >> index & 1 == 1,
-            })
+            }))
         };
         let mut random = problem.seed.named("orders").generator();
         let order = |_| {
+            problem.stop.check()?;
             let mut order: Vec<u32> = (0..problem.rows.len() as u32).collect();
             order.shuffle(&mut random);
-            order
+            Ok(order)
         };
-        let orders = (0..orders).map(order).collect();
-        Self { problem, targets: (0..targets_for(problem.classes)).map(target).collect(), orders }
+        let orders = (0..orders).map(order).collect::<Result<_, _>>()?;
+        let targets = (0..targets_for(problem.classes)).map(target).collect::<Result<_, _>>()?;
+        Ok(Self { problem, targets, orders })
     }
 
     /// The table numbered `table`, and its columns: the target statistics, then the count.
@@ -97,7 +100,12 @@ impl<'a> Encoder<'a> {
                 version.extend(groups.of_row[version.len()..].iter().map(|&group| last[group as usize]));
             }
             codes.extend(last);
-            columns.push(Column { source: Source::Statistic { table, column: index as u32 }, bins, versions });
+            columns.push(Column {
+                source: Source::Statistic { table, column: index as u32 },
+                bins,
+                versions,
+                ranks: None,
+            });
         }
         Ok((Table { digits, keys: groups.keys, codes }, columns))
     }

@@ -147,11 +147,27 @@ fn repeated_leaf_steps_reach_the_class_shares_of_a_leaf() {
 }
 
 #[test]
+fn linear_leaves_recover_log_odds_that_are_linear_in_a_number() {
+    let chance = |value: u32| 1.0 / (1.0 + ((10.0 - value as f32) / 4.0).exp());
+    let values = (0..28_500).map(|row| (row % 19) as f32).collect();
+    let labels = (0..28_500).map(|row| u32::from((row / 19 % 500) as f32 + 0.5 < 500.0 * chance(row % 19))).collect();
+    let sample = Sample::new(vec![Feature::new(FeatureKind::Numeric, values)], labels, 2);
+    let worst_error = |linear_leaves| {
+        let settings = ObliviousGbdt { leaf_steps: 8, linear_leaves, ..one_exact_tree(1) };
+        let predicted =
+            settings.fit(&sample.problem()).unwrap().predict(sample.frame.matrix(&sample.train[..19]).view());
+        (0..19).map(|value| (predicted.get(value as usize, 1) - chance(value)).abs()).fold(0.0, f32::max)
+    };
+    assert!(worst_error(true) < 0.01 && worst_error(false) > 0.1, "{}", worst_error(true));
+}
+
+#[test]
 fn the_curve_is_the_loss_of_the_model_cut_at_that_round() {
     let mut flagged = mixed(900, 2);
     flagged.weights.fill(1.0);
     for sample in [Sample::awkward(900, 2), Sample::awkward(900, 5), Sample::awkward(900, 12), flagged] {
-        let settings = ObliviousGbdt { rounds: 20, max_bins: 12, ..ObliviousGbdt::default() };
+        let settings =
+            ObliviousGbdt { rounds: 20, max_bins: 12, linear_leaves: sample.classes < 10, ..ObliviousGbdt::default() };
         let mut model = settings.fit(&Problem { watch: &sample.test, ..sample.problem() }).unwrap();
         let curve = model.curve().to_vec();
         for rounds in [20, 7, 1] {
@@ -207,7 +223,7 @@ fn many_classes_are_told_by_a_category_of_many_levels() {
 #[test]
 fn many_rows_give_the_same_model_on_any_threads() {
     let sample = Sample::awkward(15_000, 3);
-    let settings = ObliviousGbdt { rounds: 6, feature_fraction: 0.7, ..ObliviousGbdt::default() };
+    let settings = ObliviousGbdt { rounds: 6, feature_fraction: 0.7, linear_leaves: true, ..ObliviousGbdt::default() };
     let saved = |threads| {
         rmp_serde::to_vec(&settings.fit(&Problem { threads, watch: &sample.test, ..sample.problem() }).unwrap())
             .unwrap()
@@ -224,17 +240,20 @@ fn a_rate_that_makes_the_leaves_diverge_fails() {
 #[test]
 fn a_damaged_model_is_refused() {
     let sample = Sample::awkward(600, 2);
-    let model = ObliviousGbdt { rounds: 30, ..ObliviousGbdt::default() }.fit(&sample.problem()).unwrap();
+    let model =
+        ObliviousGbdt { rounds: 30, linear_leaves: true, ..ObliviousGbdt::default() }.fit(&sample.problem()).unwrap();
     let damage = [
         ("/baseline", json!([])),
         ("/depths/0", json!(200)),
         ("/split_inputs/0", json!(9999)),
         ("/thresholds", json!([])),
+        ("/term_counts/0", json!(9)),
+        ("/inputs/scalers", json!({})),
         ("/leaves/0", json!(1e38)),
-        ("/inputs/0", json!({"other_than": {"feature": 99, "level": 0}})),
-        ("/tables/0/codes", json!([])),
-        ("/tables/0/digits/features/0", json!(99)),
-        ("/tables/0/digits/levels", json!([u32::MAX, u32::MAX, 1])),
+        ("/inputs/list/0", json!({"other_than": {"feature": 99, "level": 0}})),
+        ("/inputs/tables/0/codes", json!([])),
+        ("/inputs/tables/0/digits/features/0", json!(99)),
+        ("/inputs/tables/0/digits/levels", json!([u32::MAX, u32::MAX, 1])),
     ];
     for (path, value) in damage {
         let mut stored = serde_json::to_value(&model).unwrap();
