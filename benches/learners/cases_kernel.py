@@ -78,6 +78,7 @@ def cases(outline: Outline) -> Iterator[Case]:
 
     if outline.name != MILLION:
         yield svm_case(outline)
-        yield Case("knn", {"neighbours": NEIGHBOURS, "distance_power": 1}, [Peer("scikit-learn", neighbours)])
+        voting = {"neighbours": NEIGHBOURS, "distance_power": 1, "relevance": 0, "calibrated": False}
+        yield Case("knn", voting, [Peer("scikit-learn", neighbours)])
     yield Case("naive_bayes", {}, [Peer("scikit-learn", naive_bayes)])
     yield Case("qda", {"pooling": 0, "shrinkage": SHRINKAGE, "components": components}, [Peer("scikit-learn", qda)])

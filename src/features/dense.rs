@@ -48,16 +48,13 @@ pub enum Scaler {
 
 impl Scaler {
     pub fn fit(scaling: Scaling, values: &[f32], rows: &[u32]) -> Self {
-        Self::of(scaling, &gather(values, rows))
-    }
-
-    fn of(scaling: Scaling, values: &[f32]) -> Self {
+        let read = |&row: &u32| values[row as usize];
         if scaling == Scaling::Standard {
-            let (centre, scale) = centre_and_scale(values);
+            let (centre, scale) = centre_and_scale(&rows.iter().map(read).collect::<Vec<_>>());
             return Self::Standard { centre, scale };
         }
-        let stride = values.len().div_ceil(SAMPLE).max(1);
-        let mut sorted: Vec<f32> = values.iter().step_by(stride).copied().filter(|value| !value.is_nan()).collect();
+        let stride = rows.len().div_ceil(SAMPLE).max(1);
+        let mut sorted: Vec<f32> = rows.iter().step_by(stride).map(read).filter(|value| !value.is_nan()).collect();
         sorted.sort_unstable_by(f32::total_cmp);
         let Some(last) = sorted.len().checked_sub(1) else { return Self::Standard { centre: 0.0, scale: 0.0 } };
         let quantile = |share: f32| sorted[(share * last as f32).round() as usize];
@@ -89,10 +86,6 @@ impl Scaler {
     pub fn apply_all(&self, values: &mut [f32]) {
         apply_all(self, values);
     }
-}
-
-fn gather(values: &[f32], rows: &[u32]) -> Vec<f32> {
-    rows.iter().map(|&row| values[row as usize]).collect()
 }
 
 fn inverse(spread: f64) -> f32 {
@@ -147,14 +140,6 @@ vectorised! {
         let count = f64::from(counts.iter().sum::<u32>().max(1));
         let mean = sums.iter().sum::<f64>() / count;
         ((f64::from(origin) + mean) as f32, inverse((squares.iter().sum::<f64>() / count - mean * mean).sqrt()))
-    }
-
-    fn has_gaps(values: &[f32]) -> bool {
-        let mut found = false;
-        for value in values {
-            found |= value.is_nan();
-        }
-        found
     }
 
     fn apply_all(scaler: &Scaler, values: &mut [f32]) {
@@ -252,10 +237,10 @@ impl DenseEncoder {
     /// A category gets a column for each of its `max_levels` most frequent levels.
     pub fn fit(frame: &Frame, rows: &[u32], scaling: Scaling, max_levels: usize) -> Self {
         let inputs = frame.features().iter().map(|feature| match feature.kind() {
-            FeatureKind::Numeric => {
-                let values = gather(feature.values(), rows);
-                Input::Number { scaler: Scaler::of(scaling, &values), flags_gaps: has_gaps(&values) }
-            }
+            FeatureKind::Numeric => Input::Number {
+                scaler: Scaler::fit(scaling, feature.values(), rows),
+                flags_gaps: feature.has_gaps(rows),
+            },
             FeatureKind::Categorical { .. } => {
                 let mut levels: Vec<u32> = feature.bins().levels.iter().copied().take(max_levels).collect();
                 // A category of gaps alone keeps one column, so that no matrix is without any.
@@ -287,12 +272,7 @@ impl DenseEncoder {
 
     /// The same as `encode(frame.matrix(rows))`, without the matrix between.
     pub fn encode_frame(&self, frame: &Frame, rows: &[u32]) -> Array2<f32> {
-        self.encode_with(rows.len(), |feature, first, values| {
-            let column = frame.features()[feature].values();
-            for (value, &row) in values.iter_mut().zip(&rows[first..]) {
-                *value = column[row as usize];
-            }
-        })
+        self.encode_with(rows.len(), |feature, first, values| frame.features()[feature].read(&rows[first..], values))
     }
 
     fn encode_with(&self, rows: usize, read: impl Fn(usize, usize, &mut [f32])) -> Array2<f32> {

@@ -10,7 +10,9 @@ use smartcore::error::Failed;
 use super::{Components, DenseEncoder, FeatureKind, Frame, Scaling};
 
 /// Scales come from about this many cells at most, because a shared fit cannot be interrupted.
-const MOST_CELLS: usize = 1 << 21;
+const MOST_CELLS: usize = 1 << 22;
+/// Fewer when they are sorted for quantiles.
+const MOST_SORTED_CELLS: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PointSettings {
@@ -54,7 +56,9 @@ impl PointEncoder {
         let spaced =
             |most: usize| (0..frame.rows() as u32).step_by(frame.rows().div_ceil(most.max(1))).collect::<Vec<_>>();
         let categories = frame.features().iter().filter(|feature| feature.kind() != FeatureKind::Numeric).count();
-        let rows = spaced(MOST_CELLS / frame.features().len());
+        let rows = spaced(
+            if settings.scaling == Scaling::Standard { MOST_CELLS } else { MOST_SORTED_CELLS } / frame.features().len(),
+        );
         let dense = DenseEncoder::fit(frame, &rows, settings.scaling, PointSettings::max_levels(categories));
         let mut sample = dense.encode_frame(frame, &spaced(Components::sample_rows(dense.width())));
         let components =

@@ -4,10 +4,15 @@
 use std::sync::Arc;
 
 use super::{Dimension, FitError, Problem, Shape};
-use crate::features::{Components, PointEncoder, PointSettings, Scaling};
+use crate::features::{Components, FeatureKind, PointEncoder, PointSettings, Scaling};
 
 pub fn encoder(problem: &Problem, settings: PointSettings) -> Result<Arc<PointEncoder>, FitError> {
     problem.stop.check()?;
+    // The shared fit cannot be interrupted, so the levels that it needs are counted before it.
+    for category in problem.frame.features().iter().filter(|feature| feature.kind() != FeatureKind::Numeric) {
+        category.bins();
+        problem.stop.check()?;
+    }
     let encoder = PointEncoder::shared(problem.frame, settings).map_err(FitError::Failed)?;
     problem.stop.check()?;
     Ok(encoder)
@@ -43,12 +48,12 @@ pub struct Outline {
 impl Outline {
     pub fn new(shape: &Shape, settings: PointSettings) -> Self {
         let (dense, features) = (dense_width(shape) as f64, shape.features() as f64);
-        let per_number = if settings.scaling == Scaling::Quantile { 6.0 } else { 1.5 };
+        let per_number = if settings.scaling == Scaling::Quantile { 7.0 } else { 2.5 };
         let encode_row = per_number * shape.numeric as f64 + 3.0 * shape.levels.len() as f64 + 0.5 * dense;
         let sampled = shape.rows.min(Components::sample_rows(dense as usize)) as f64;
         if settings.components == 0 {
             // Tables of hundreds of features are mostly sparse.
-            let filled = features.min(200.0 + features / 8.0);
+            let filled = features.min(200.0 + features / 5.0);
             return Self { width: dense, filled, encode_row, fit: sampled * encode_row };
         }
         let width = dense.min(settings.components.min(Components::MOST) as f64);

@@ -8,65 +8,99 @@ use serde::{Deserialize, Serialize};
 
 use crate::compute::matrix::multiply;
 use crate::compute::vector::dot;
-use crate::compute::vectorised;
+use crate::compute::{transpose, vectorised};
 
 /// Points to a tile: their sums fill eight AVX2 registers.
 pub const TILE: usize = 64;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// Stored as a plain matrix with a row for each point.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "Array2<f32>", into = "Array2<f32>")]
 pub struct References {
-    /// A row for each coordinate and a column for each point. Only the last may be narrower than [`TILE`].
-    tiles: Vec<Array2<f32>>,
+    width: usize,
+    /// From `start`, tiles with a line of [`TILE`] values for each coordinate. Zeros fill the last tile.
+    cells: Vec<f32>,
+    /// Chosen so that no vector load straddles two cache lines.
+    start: usize,
     /// The squared length of each point.
     squares: Vec<f32>,
 }
 
 impl References {
     pub fn new(points: ArrayView2<f32>) -> Self {
-        let mut references = Self::default();
+        let mut references = Self::with_room(points.nrows(), points.ncols());
         references.extend(points);
         references
+    }
+
+    /// No points yet, and room for `count`.
+    pub fn with_room(count: usize, width: usize) -> Self {
+        const CACHE_LINE: usize = 64;
+        let cells = vec![0.0; count.next_multiple_of(TILE) * width + CACHE_LINE / size_of::<f32>()];
+        let start = cells.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<f32>();
+        Self { width, cells, start, squares: Vec::with_capacity(count) }
     }
 
     /// Only while the count of points is a multiple of [`TILE`].
     pub fn extend(&mut self, points: ArrayView2<f32>) {
         debug_assert!(self.len().is_multiple_of(TILE));
-        let cells = points.to_slice().expect("standard layout");
-        self.tiles.extend(cells.chunks(TILE * points.ncols()).map(|cells| transposed(cells, points.ncols())));
-        self.squares.extend(squares(cells, points.ncols()));
+        let (cells, width) = (points.to_slice().expect("standard layout"), self.width);
+        let tiles = self.cells[self.start + self.squares.len() * width..].chunks_mut(TILE * width);
+        for (tile, points) in tiles.zip(cells.chunks(TILE * width)) {
+            transpose(points.len() / width, width, |point| &points[point * width..], tile, TILE);
+        }
+        self.squares.extend(squares(cells, width));
     }
 
     pub fn len(&self) -> usize {
         self.squares.len()
     }
 
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
     pub fn squares(&self) -> &[f32] {
         &self.squares
     }
 
-    /// Whether `dots` is safe for queries of this width.
-    pub fn fits(&self, width: usize) -> bool {
-        let is_sound =
-            |(tile, points): (&Array2<f32>, &[f32])| tile.dim() == (width, points.len()) && tile.is_standard_layout();
-        self.tiles.len() == self.len().div_ceil(TILE) && self.tiles.iter().zip(self.squares.chunks(TILE)).all(is_sound)
-    }
-
     pub fn bytes(&self) -> usize {
-        size_of::<f32>() * (self.len() + self.tiles.iter().map(Array2::len).sum::<usize>())
+        size_of::<f32>() * (self.len() + self.cells.len())
     }
 
     /// Writes a row of `stride` cells for each query, which opens with its dot products with the
-    /// points in `span`. The span starts and ends with a tile.
+    /// points in `span`. The span starts with a tile.
     pub fn dots(&self, queries: &Queries, span: Range<usize>, out: &mut [f32], stride: usize) {
-        let tiles = &self.tiles[span.start / TILE..span.end.div_ceil(TILE)];
-        let sparse_tiles = if queries.entries.is_some() { span.len() / TILE } else { 0 };
+        let cells = &self.cells[self.start..][span.start * self.width..span.end.next_multiple_of(TILE) * self.width];
         if let Some(entries) = &queries.entries {
-            sparse_dots(&tiles[..sparse_tiles], entries, out, stride);
+            return sparse_dots(cells, self.width, span.len(), entries, out, stride);
         }
         let mut out = ArrayViewMut2::from_shape((queries.points.nrows(), stride), out).expect("a row for each query");
-        for (index, tile) in tiles.iter().enumerate().skip(sparse_tiles) {
-            multiply(queries.points, tile.view(), out.slice_mut(s![.., index * TILE..index * TILE + tile.ncols()]));
+        for (first, tile) in (0..).step_by(TILE).zip(cells.chunks_exact(TILE * self.width)) {
+            let (tile, count) =
+                (ArrayView2::from_shape((self.width, TILE), tile).expect("a whole tile"), TILE.min(span.len() - first));
+            multiply(queries.points, tile.slice(s![.., ..count]), out.slice_mut(s![.., first..first + count]));
         }
+    }
+}
+
+impl From<Array2<f32>> for References {
+    fn from(points: Array2<f32>) -> Self {
+        // The shape of an empty matrix may name any size, so nothing is allocated by it.
+        if points.is_empty() {
+            Self { width: points.ncols(), ..Self::with_room(0, 0) }
+        } else {
+            Self::new(points.view())
+        }
+    }
+}
+
+impl From<References> for Array2<f32> {
+    fn from(references: References) -> Self {
+        let (cells, width) = (&references.cells[references.start..], references.width);
+        Self::from_shape_fn((references.len(), width), |(point, column)| {
+            cells[(point / TILE * width + column) * TILE + point % TILE]
+        })
     }
 }
 
@@ -111,14 +145,6 @@ impl Entries {
     }
 }
 
-fn transposed(cells: &[f32], width: usize) -> Array2<f32> {
-    let mut tile = Vec::with_capacity(cells.len());
-    for column in 0..width {
-        tile.extend(cells.chunks_exact(width).map(|point| point[column]));
-    }
-    Array2::from_shape_vec((width, cells.len() / width), tile).expect("as many cells as before")
-}
-
 vectorised! {
     fn squares(cells: &[f32], width: usize) -> Vec<f32> {
         let mut squares = Vec::with_capacity(cells.len() / width);
@@ -128,9 +154,8 @@ vectorised! {
         squares
     }
 
-    fn sparse_dots(tiles: &[Array2<f32>], entries: &Entries, out: &mut [f32], stride: usize) {
-        for (index, tile) in tiles.iter().enumerate() {
-            let (lines, _) = tile.as_slice().expect("standard layout").as_chunks::<TILE>();
+    fn sparse_dots(tiles: &[f32], width: usize, count: usize, entries: &Entries, out: &mut [f32], stride: usize) {
+        for (index, lines) in tiles.as_chunks::<TILE>().0.chunks_exact(width).enumerate() {
             let mut start = 0;
             for (query, &end) in entries.ends.iter().enumerate() {
                 let mut sums = [0.0; TILE];
@@ -140,7 +165,12 @@ vectorised! {
                         sums[point] = value.mul_add(line[point], sums[point]);
                     }
                 }
-                out[query * stride + index * TILE..][..TILE].copy_from_slice(&sums);
+                let out = &mut out[query * stride..][index * TILE..count];
+                match out.first_chunk_mut() {
+                    Some(whole) => *whole = sums,
+                    // From a copy, so that the sums themselves can stay in registers.
+                    None => out.copy_from_slice(&{ sums }[..out.len()]),
+                }
                 start = end;
             }
         }
@@ -155,7 +185,7 @@ mod tests {
     fn dense_and_sparse_queries_give_the_bits_of_a_plain_sum() {
         let points = Array2::from_shape_fn((150, 21), |(row, column)| ((row * 31 + column * column) as f32).sin());
         let references = References::new(points.view());
-        assert!(references.fits(21) && !references.fits(20));
+        assert_eq!(Array2::from(references.clone()), points);
         for (every, span) in [(1, 0..150), (5, 0..150), (5, 64..128)] {
             let value =
                 |(row, column)| if (row + column) % every == 0 { (row as f32 - column as f32).cos() } else { 0.0 };

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::tempering::Tempering;
 use crate::compute::vector::{ln, sum_pairs};
 use crate::compute::vectorised;
-use crate::features::{FeatureKind, centre_and_scale, standardise};
+use crate::features::{FeatureKind, LevelSlots, centre_and_scale, standardise};
 use crate::learners::strata::Strata;
 use crate::learners::{Damaged, Dimension, FitError, Learner, Predictor, Problem, Shape, Work};
 use crate::metrics::Probabilities;
@@ -29,7 +29,7 @@ pub struct NaiveBayes {
 
 impl Default for NaiveBayes {
     fn default() -> Self {
-        Self { variance_smoothing: 0.05, level_smoothing: 4.0, tempering: 0.2 }
+        Self { variance_smoothing: 0.2, level_smoothing: 4.0, tempering: 0.2 }
     }
 }
 
@@ -48,11 +48,13 @@ impl Learner for NaiveBayes {
 
     fn cost(&self, shape: &Shape) -> Work {
         let (features, classes) = (shape.features() as f64, shape.classes as f64);
-        let predict_row = 0.5 * features + classes * (15.0 + 0.3 * features + shape.levels.len() as f64);
+        let predict_row = features + classes * (15.0 + 0.4 * features + 1.5 * shape.levels.len() as f64);
         let calibration =
             shape.rows.min(calibration_rows(shape)) as f64 * (predict_row + 3.0 * features + 40.0 * classes);
         Work {
-            fit: shape.rows as f64 * (10.0 + 2.0 * features) + calibration + 100.0 * features * classes,
+            fit: shape.rows as f64 * (10.0 + 2.0 * features + 5.0 * shape.levels.len() as f64)
+                + calibration
+                + 100.0 * features * classes,
             predict_row,
         }
     }
@@ -109,33 +111,25 @@ impl Counts {
             shares: Vec::new(),
             variance_smoothing: settings.variance_smoothing.max(1e-5),
         };
+        let mut values = vec![0.0; strata.rows.len()];
         for (index, feature) in features.iter().enumerate() {
             problem.stop.check()?;
-            let column = feature.values();
-            let values: Vec<f32> = strata.rows.iter().map(|&row| column[row as usize]).collect();
+            feature.read(&strata.rows, &mut values);
             match feature.kind() {
                 FeatureKind::Numeric => count_number(&mut counts, index, &values, strata),
                 FeatureKind::Categorical { levels } => {
-                    counts.count_category(index, levels, &values, strata, settings.level_smoothing.max(1e-3));
+                    let slots =
+                        LevelSlots::fit(feature.values(), levels, problem.rows, 1, MOST_TABLE_CELLS / problem.classes);
+                    counts.count_category(index, slots, &values, strata, settings.level_smoothing.max(1e-3));
                 }
             }
         }
         Ok(counts)
     }
 
-    fn count_category(&mut self, feature: usize, levels: u32, values: &[f32], strata: &Strata, smoothing: f32) {
+    fn count_category(&mut self, feature: usize, slots: LevelSlots, values: &[f32], strata: &Strata, smoothing: f32) {
         let classes = strata.classes();
-        let mut slots = vec![0u32; levels as usize];
-        values.iter().filter(|value| !value.is_nan()).for_each(|&level| slots[level as usize] += 1);
-        let is_large = slots.iter().filter(|&&count| count > 0).count() * classes > MOST_TABLE_CELLS;
-        let least = if is_large { (values.len() * classes).div_ceil(MOST_TABLE_CELLS) } else { 1 };
-        let mut kept = 0;
-        for slot in &mut slots {
-            let is_kept = *slot as usize >= least;
-            kept += u32::from(is_kept);
-            *slot = if is_kept { kept } else { 0 };
-        }
-        let mut table = Table { feature, slots, cells: Array2::zeros((kept as usize + 1, classes)) };
+        let mut table = Table { feature, cells: Array2::zeros((slots.count() + 1, classes)), slots };
         let mut totals = vec![1e-3; classes];
         for (class, total) in totals.iter_mut().enumerate() {
             for (&value, weight) in values[strata.span(class)].iter().zip(&strata.weights[strata.span(class)]) {
@@ -171,7 +165,7 @@ impl Counts {
 struct Table {
     feature: usize,
     /// The row of `cells` for each level. Row 0 is for the levels that give no evidence.
-    slots: Vec<u32>,
+    slots: LevelSlots,
     /// A column for each class.
     cells: Array2<f32>,
 }
@@ -179,7 +173,7 @@ struct Table {
 impl Table {
     #[inline(always)]
     fn slot(&self, value: f32) -> usize {
-        if value.is_nan() { 0 } else { self.slots.get(value as usize).map_or(0, |&slot| slot as usize) }
+        if value.is_nan() { 0 } else { self.slots.slot(value) as usize }
     }
 }
 
@@ -326,10 +320,9 @@ impl Predictor for NaiveBayesModel {
         let is_whole = lists.chain([centres, scales]).all(|list| list.len() == features.len());
         Damaged::unless(is_whole && !features.is_empty() && gaussians.len() == classes, "Gaussians and features")?;
         let is_sound = |table: &Table| {
-            let has_row = |&slot: &u32| (slot as usize) < table.cells.nrows();
             table.feature < features.len()
-                && table.cells.ncols() == classes
-                && table.slots.iter().chain(&[0]).all(has_row)
+                && table.slots.is_sound()
+                && table.cells.dim() == (table.slots.count() + 1, classes)
         };
         Damaged::unless(tables.iter().all(is_sound), "tables and levels")?;
         self.tempering.check(classes)
@@ -337,7 +330,8 @@ impl Predictor for NaiveBayesModel {
 
     fn bytes(&self) -> usize {
         let Densities { centres, classes, tables, .. } = &self.densities;
-        let table_cells = tables.iter().map(|table| table.slots.len() + table.cells.len()).sum::<usize>();
+        let table_cells =
+            tables.iter().map(|table| table.slots.bytes() / size_of::<f32>() + table.cells.len()).sum::<usize>();
         size_of::<f32>() * (centres.len() * (2 + 3 * classes.len()) + table_cells)
     }
 }

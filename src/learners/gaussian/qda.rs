@@ -53,8 +53,8 @@ fn most_rows(width: usize) -> usize {
     (10_000_000_000 / (width * width)).min(1 << 20)
 }
 
-fn calibration_rows(width: usize, classes: usize) -> usize {
-    ((1 << 27) / (width * width * classes)).clamp(512, 4096)
+fn calibration_rows(shape: &Shape, width: usize) -> usize {
+    ((1 << 26) / (width * width * shape.classes + 32 * shape.features())).clamp(512, 4096)
 }
 
 impl Learner for Qda {
@@ -76,8 +76,7 @@ impl Learner for Qda {
         let per_class = 10.0 + points.width * (1.0 + points.width / 35.0);
         let predict_row = points.encode_row + classes * per_class;
         let scatter = shape.rows.min(most_rows(width)) as f64 * (points.encode_row + per_class);
-        let calibration =
-            shape.rows.min(calibration_rows(width, shape.classes)) as f64 * (predict_row + 60.0 * classes);
+        let calibration = shape.rows.min(calibration_rows(shape, width)) as f64 * (predict_row + 60.0 * classes);
         Work {
             fit: points.fit + scatter + calibration + classes * points.width.powi(2) * (15.0 + points.width / 12.0),
             predict_row,
@@ -90,7 +89,7 @@ impl Learner for Qda {
         let scatters = problem.try_map(problem.classes, |class| Scatter::new(problem, &encoder, &strata, class))?;
         let (pooled, priors) = (Pooled::new(self, &scatters), problem.priors());
         let classes = problem.try_map(problem.classes, |class| Ok(pooled.gaussian(&scatters[class], priors[class])))?;
-        let rows = strata.thinned(calibration_rows(encoder.width(), problem.classes));
+        let rows = strata.thinned(calibration_rows(&problem.shape(), encoder.width()));
         let points = encoder.encode_frame(problem.frame, &rows.rows);
         let left_out = LeftOut { pooled, scatters: &scatters, rows: &rows, weights: problem.weights_of(&rows.rows) };
         let likelihoods = problem

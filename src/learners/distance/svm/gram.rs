@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use ndarray::{Array2, Axis, s};
 
+use super::MOST_POINT_CELLS;
 use super::kernel::Kernel;
 use crate::features::{Frame, PointEncoder, PointSettings};
 use crate::learners::distance::references::{Queries, References};
@@ -64,8 +65,9 @@ impl Gram {
     pub fn new(frame: &Frame, rows: &[u32], settings: PointSettings, encoder: &PointEncoder, kernel: Kernel) -> Self {
         let (all, width) = (frame.rows(), encoder.width());
         let in_order = |count: usize| (0..count as u32).collect::<Vec<_>>();
+        let most_rows = MOST_SHARED_ROWS.min(MOST_POINT_CELLS / width);
         // The products of many narrow points are made again faster than they are fetched from memory.
-        let (geometry, places) = if all <= MOST_SHARED_ROWS.min(2 * rows.len()).min(1024 + 64 * width) {
+        let (geometry, places) = if all <= most_rows.min(2 * rows.len()).min(1024 + 64 * width) {
             let make = || Geometry::new(encoder.encode_frame(frame, &in_order(all)), true);
             (frame.memo().get(settings.key(), size_of::<f32>() * all * (all + 2 * width), make), rows.to_vec())
         } else {

@@ -24,14 +24,15 @@ const CELL_ROWS: usize = 64;
 /// Wider points are clustered by a random projection to this many coordinates.
 const SKETCH_WIDTH: usize = 24;
 
-/// More rows are thinned to this many, whose similarities to the landmarks take 128 MB.
-pub fn most_rows(landmarks: usize) -> usize {
-    (1 << 25) / landmarks.max(128)
+/// More rows are thinned to this many, whose similarities to the landmarks and decisions take about 128 MB.
+pub fn most_rows(landmarks: usize, classes: usize) -> usize {
+    (1 << 25) / (landmarks.max(128) + 8 * classes)
 }
 
 pub fn fit(settings: &Svm, kernel: Kernel, encoder: &PointEncoder, problem: &Problem) -> Result<Solution, FitError> {
     let count = settings.landmarks();
-    let (rows, weights) = Strata::of(problem).thinned(most_rows(count)).shuffled(problem.seed.named("order"));
+    let (rows, weights) =
+        Strata::of(problem).thinned(most_rows(count, problem.classes)).shuffled(problem.seed.named("order"));
     let points = if kernel.kind == KernelKind::Linear && encoder.width() <= count {
         // The axes span every linear function, so nothing is approximated.
         Array2::eye(encoder.width()) / kernel.gamma.sqrt()

@@ -17,6 +17,11 @@ use self::model::SvmModel;
 use crate::features::{PointSettings, Scaling};
 use crate::learners::{Dimension, FitError, Learner, Objective, Problem, Shape, Work, inputs};
 
+/// Factorising their similarities cannot be interrupted, and takes about 30 ms at this size.
+const MOST_LANDMARKS: usize = 768;
+/// The exact fit holds at most this many coordinates, which take 32 MB.
+const MOST_POINT_CELLS: usize = 1 << 23;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Svm {
@@ -30,7 +35,7 @@ pub struct Svm {
     pub degree: u32,
     /// The RBF kernel's share of the mixed one, from 0 to 1. The rest is polynomial.
     pub mix: f32,
-    /// The size of the basis on data too large to solve exactly, up to 1,024.
+    /// The size of the basis on data too large to solve exactly, up to 768.
     pub landmarks: usize,
     /// How numbers are scaled.
     pub scaling: Scaling,
@@ -59,13 +64,13 @@ impl Svm {
     }
 
     fn landmarks(&self) -> usize {
-        self.landmarks.clamp(2, 1024)
+        self.landmarks.clamp(2, MOST_LANDMARKS)
     }
 }
 
-/// The kernel matrix takes at most 150 MB, and filling it a few seconds.
+/// The kernel matrix takes at most 150 MB.
 fn is_exact(shape: &Shape) -> bool {
-    shape.rows <= 6144 && shape.rows.pow(2) * shape.features() <= 30_000_000_000
+    shape.rows <= 6144 && shape.rows * inputs::dense_width(shape) <= MOST_POINT_CELLS
 }
 
 impl Learner for Svm {
@@ -84,7 +89,7 @@ impl Learner for Svm {
         ];
         space.extend(inputs::space(shape));
         if !is_exact(shape) {
-            space.push(Dimension::whole("landmarks", 128, 768).log());
+            space.push(Dimension::whole("landmarks", 128, MOST_LANDMARKS).log());
         }
         space
     }
@@ -108,21 +113,21 @@ impl Learner for Svm {
         let per_kernel = 0.8 + points.filled / 25.0;
         let (rows, classes) = (shape.rows as f64, shape.classes as f64);
         let (fit, vectors, sums) = if is_exact(shape) {
-            let solving = 0.5 + 0.5 * f64::from(self.c).sqrt();
-            (
-                rows * rows * (0.5 * per_kernel + solving + classes / 8.0) + 8e3 * classes * classes,
-                rows / 2.0,
-                classes - 1.0,
-            )
+            let per_entry = 1.5 + points.filled / 16.0 + 0.15 * f64::from(self.c).sqrt() + classes / 12.0;
+            (rows * rows * per_entry + 1e4 * classes * classes, rows / 2.0, classes - 1.0)
         } else {
-            let (basis, outputs) = (self.landmarks() as f64, Objective { classes: shape.classes }.outputs() as f64);
-            let rows = rows.min(landmarks::most_rows(self.landmarks()) as f64);
-            (rows * basis * (per_kernel + 10.0 + outputs) + 0.4 * basis.powi(3) + 3e4 * basis, basis, outputs)
+            let most = if self.kernel == KernelKind::Linear { points.width } else { f64::INFINITY };
+            let (basis, outputs) =
+                (most.min(self.landmarks() as f64), Objective { classes: shape.classes }.outputs() as f64);
+            let rows = rows.min(landmarks::most_rows(self.landmarks(), shape.classes) as f64);
+            (rows * basis * (per_kernel + 10.0 + 3.0 * outputs) + 0.4 * basis.powi(3) + 3e4 * basis, basis, outputs)
         };
         let vectors = if self.kernel == KernelKind::Linear { vectors.min(classes * classes) } else { vectors };
         Work {
-            fit: points.fit + fit + rows.min(1e5) * (300.0 + points.encode_row),
-            predict_row: points.encode_row + vectors * (per_kernel + sums / 8.0) + 12.0 * classes * sums,
+            fit: points.fit + fit + rows.min(1e5) * (100.0 + points.encode_row),
+            predict_row: points.encode_row
+                + vectors * (per_kernel + sums / 8.0)
+                + if is_exact(shape) { 12.0 * classes * sums } else { 12.0 * classes },
         }
     }
 

@@ -136,7 +136,7 @@ impl Predictor for SvmModel {
 
     fn check(&self, features: &[FeatureKind], classes: usize) -> Result<(), Damaged> {
         Damaged::unless(
-            self.encoder.fits(features.len()) && self.vectors.fits(self.encoder.width()),
+            self.encoder.fits(features.len()) && self.vectors.width() == self.encoder.width(),
             "vectors and features",
         )?;
         let outputs = if self.is_pairwise { classes * (classes - 1) / 2 } else { Objective { classes }.outputs() };
