@@ -1,14 +1,16 @@
 //! Grows a classification tree depth first, trying a random few features at each node.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use rand::RngExt;
 
-use super::gini::{Column, GROUP, Mass, Sample, Search, rows_of, weight_of};
+use super::gini::{BATCH, Search};
 use super::partition::partition;
+use super::tally::{Column, GROUP, Mass, Members, Sample, rows_of, weight_of};
 use super::tree::{MOST_LEAVES, Rule, Sapling, Tree};
 use crate::compute::{Generator, Interrupted, Stop};
-use crate::features::FeatureKind;
+
 use crate::learners::Problem;
 
 /// About a millisecond's work.
@@ -40,6 +42,8 @@ struct Node {
     depth: usize,
     /// So many of the first `features` are known to be constant here.
     constants: usize,
+    /// What the builder's `marks` hold for its rows. The larger child inherits it.
+    mark: u32,
 }
 
 /// The state of one tree's growth.
@@ -47,6 +51,9 @@ struct Builder<'a> {
     cart: &'a Cart<'a>,
     samples: Vec<Sample>,
     spare: Vec<Sample>,
+    /// These two have an entry for each training row.
+    by_row: Vec<Sample>,
+    marks: Vec<u32>,
     /// A permutation. A node reorders only the part after its constants.
     features: Vec<u32>,
     search: Search,
@@ -62,11 +69,12 @@ struct Builder<'a> {
 
 impl<'a> Cart<'a> {
     pub fn new(problem: &Problem<'a>, codes: &[&'a [u8]], growth: Growth) -> Self {
-        let columns = problem.frame.features().iter().zip(codes).map(|(feature, codes)| Column {
-            codes,
-            bins: feature.bins().count(),
-            is_ordered: feature.kind() == FeatureKind::Numeric,
-        });
+        let columns = problem
+            .frame
+            .features()
+            .iter()
+            .zip(codes)
+            .map(|(feature, codes)| Column::new(feature, codes, problem.rows.len()));
         Self {
             growth,
             columns: columns.collect(),
@@ -80,7 +88,7 @@ impl<'a> Cart<'a> {
     pub fn grow(&self, weights: &[f32], random: &mut Generator) -> Result<Tree, Interrupted> {
         self.stop.check()?;
         let mut builder = Builder::new(self, weights);
-        let mut pending = vec![Node { samples: 0..builder.samples.len(), leaf: 0, depth: 0, constants: 0 }];
+        let mut pending = vec![Node { samples: 0..builder.samples.len(), leaf: 0, depth: 0, constants: 0, mark: 0 }];
         while let Some(mut node) = pending.pop() {
             if builder.can_split(&node)
                 && let Some((feature, rule)) = builder.best_split(&mut node, random)?
@@ -97,9 +105,13 @@ impl<'a> Builder<'a> {
         let classes = cart.priors.len();
         // Rounding up adds at most 1 a row, so that every row weighs something and sums fit in 32 bits.
         let unit = f64::from(1 << 30) / weights.iter().map(|&weight| f64::from(weight)).sum::<f64>();
-        let (mut samples, mut count) = (vec![Sample::default(); weights.len()], 0);
-        for ((row, &weight), &class) in (0..).zip(weights).zip(&cart.labels) {
-            samples[count] = Sample { row, class, mass: (Mass::from((f64::from(weight) * unit) as u32) + 1) << 32 | 1 };
+        let mass = |weight: f32| (Mass::from((f64::from(weight) * unit) as u32) + 1) << 32 | 1;
+        let rows = weights.iter().zip(&cart.labels).enumerate();
+        let by_row: Vec<Sample> =
+            rows.map(|(row, (&weight, &class))| Sample { row: row as u32, class, mass: mass(weight) }).collect();
+        let (mut samples, mut count) = (by_row.clone(), 0);
+        for (&sample, &weight) in by_row.iter().zip(weights) {
+            samples[count] = sample;
             count += usize::from(weight > 0.0);
         }
         samples.truncate(count);
@@ -111,6 +123,8 @@ impl<'a> Builder<'a> {
         Self {
             cart,
             spare: vec![Sample::default(); count],
+            by_row,
+            marks: weights.iter().map(|&weight| if weight > 0.0 { 0 } else { u32::MAX }).collect(),
             samples,
             features: (0..cart.columns.len() as u32).collect(),
             search: Search::new(classes, min_rows as u32, cart.growth.random_thresholds),
@@ -140,16 +154,20 @@ impl<'a> Builder<'a> {
         let (samples, all) = (&self.samples[node.samples.clone()], self.features.len());
         let mut wanted = self.varying_draws(node.constants, random);
         let mut next = node.constants;
+        let members = Members { samples, by_row: &self.by_row, marks: &self.marks, mark: node.mark };
+        // Small batches let a tiny node end at a perfect split, and a huge one notice a stop.
+        let batch = if (8..STEPS_BETWEEN_CHECKS).contains(&samples.len()) { BATCH } else { GROUP };
         while next < all && (wanted > 0 || next == node.constants) && !self.search.is_perfect() {
-            let group = next..all.min(next + if wanted > 0 { wanted.min(GROUP) } else { 1 });
+            let group = next..all.min(next + if wanted > 0 { wanted.min(batch) } else { 1 });
             for at in group.clone() {
                 self.features.swap(at, random.random_range(at as u32..all as u32) as usize);
             }
-            let are_constant =
-                self.search.try_features(samples, &self.cart.columns, &self.features[group.clone()], random);
-            for (at, is_constant) in group.clone().zip(are_constant) {
-                self.features.swap(at, if is_constant { node.constants } else { at });
-                node.constants += usize::from(is_constant);
+            let mut constants =
+                self.search.try_features(members, &self.cart.columns, &self.features[group.clone()], random);
+            while constants != 0 {
+                self.features.swap(next + constants.trailing_zeros() as usize, node.constants);
+                node.constants += 1;
+                constants &= constants - 1;
             }
             (next, wanted) = (group.end, wanted.saturating_sub(group.len()));
             self.unchecked_steps += (samples.len() + 16) * group.len();
@@ -173,24 +191,29 @@ impl<'a> Builder<'a> {
         let left_rows = partition(samples, &mut self.spare, rule, |sample| codes[sample.row as usize]);
         let new_leaf = self.sapling.split(node.leaf, feature, bins, rule);
         let middle = node.samples.start + left_rows;
-        let child = |samples, leaf| Node { samples, leaf, depth: node.depth + 1, constants: node.constants };
-        let children = [child(middle..node.samples.end, new_leaf), child(node.samples.start..middle, node.leaf)];
-        self.describe(&children);
+        let child = |samples, leaf| Node { samples, leaf, depth: node.depth + 1, ..*node };
+        let mut children = [child(middle..node.samples.end, new_leaf), child(node.samples.start..middle, node.leaf)];
+        self.describe(&mut children);
         children
     }
 
-    /// Gives both children their masses and shares. The left one still holds its parent's.
-    fn describe(&mut self, [right, left]: &[Node; 2]) {
+    /// Gives both children their marks, masses and shares. The left one still holds its parent's.
+    fn describe(&mut self, [right, left]: &mut [Node; 2]) {
         let (old, new) = (self.classes_of(left.leaf), self.classes_of(right.leaf));
         self.masses.resize(new.end, 0);
         self.shares.extend_from_within(old.clone());
         let (earlier, right_masses) = self.masses.split_at_mut(new.start);
         let left_masses = &mut earlier[old.clone()];
         let is_left_smaller = left.samples.len() < right.samples.len();
-        add_masses(&self.samples[if is_left_smaller { left } else { right }.samples.clone()], right_masses);
+        let mark = right.leaf as u32;
+        let smaller = select_unpredictable(is_left_smaller, left, right);
+        smaller.mark = mark;
+        let samples = &self.samples[smaller.samples.clone()];
+        samples.iter().for_each(|sample| self.marks[sample.row as usize] = mark);
+        add_masses(samples, right_masses);
         for (left, right) in left_masses.iter_mut().zip(right_masses.iter_mut()) {
             let (smaller, larger) = (*right, *left - *right);
-            (*left, *right) = if is_left_smaller { (smaller, larger) } else { (larger, smaller) };
+            (*left, *right) = select_unpredictable(is_left_smaller, (smaller, larger), (larger, smaller));
         }
         refine_shares(&mut self.shares[old], left_masses, self.smoothing);
         refine_shares(&mut self.shares[new], right_masses, self.smoothing);

@@ -30,3 +30,9 @@ impl<'a> Columns<'a> {
         self.0.iter().map(|column| &column[..]).collect()
     }
 }
+
+/// How many `codes` differ from `bin`. Counting in bytes fills a vector register with 32 of them.
+pub fn count_other(codes: &[u8], bin: u8) -> usize {
+    let in_block = |block: &[u8]| block.iter().fold(0u8, |count, &code| count.wrapping_add(u8::from(code != bin)));
+    codes.chunks(224).map(|block| usize::from(in_block(block))).sum()
+}

@@ -1,50 +1,19 @@
-//! Finds the split of a node that lowers Gini impurity most.
-//!
-//! Deep trees are mostly tiny nodes, so the work follows the rows: only the classes that a node
-//! has get a place in its histograms, and only the bins that it fills are read and cleared.
+//! Finds the split of a node that lowers Gini impurity most, from the tallies of some features.
 
-use std::cell::Cell;
 use std::hint::select_unpredictable;
 
 use rand::RngExt;
 
 use super::splitting::rank_key;
+use super::tally::{Column, GROUP, Mass, Members, Tally, rows_of, weight_of};
 use super::tree::{Rule, Threshold};
 use crate::compute::Generator;
 use crate::features::GAP_BIN;
 
-/// Features summed in one pass. Their additions overlap, where one feature's would wait on each other.
-pub const GROUP: usize = 4;
-const BINS: usize = 256;
-/// Up to this many rows, noting the bins that they fill is cheaper than looking at every bin.
-const NOTED_ROWS: usize = 128;
+/// The most features tried in one call.
+pub const BATCH: usize = 32;
 /// 2/π, raised because a ranking of levels with a row or two each separates even better.
 const CHANCE_GAIN: f64 = 0.9;
-
-/// A fixed-point weight in the high half and a count of rows in the low half.
-pub type Mass = u64;
-
-pub fn weight_of(mass: Mass) -> f64 {
-    f64::from((mass >> 32) as u32)
-}
-
-pub fn rows_of(mass: Mass) -> u32 {
-    mass as u32
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Sample {
-    pub row: u32,
-    pub class: u32,
-    pub mass: Mass,
-}
-
-#[derive(Clone, Copy)]
-pub struct Column<'a> {
-    pub codes: &'a [u8],
-    pub bins: usize,
-    pub is_ordered: bool,
-}
 
 #[derive(Clone, Copy)]
 struct Cut {
@@ -58,17 +27,12 @@ struct Cut {
 pub struct Search {
     min_rows: u32,
     random_thresholds: bool,
-    /// For each class in the node, its place in a cell.
-    places: Vec<u32>,
-    /// The weight share of the class in each place.
+    tally: Tally,
+    /// The weight share of the class in each place of a cell.
     shares: Vec<f64>,
     total: Mass,
-    /// For each feature of a group and each bin, a cell of masses. All zero between searches.
-    histograms: Vec<Mass>,
-    /// The filled bins of one feature, and their cells.
-    bins: [u8; BINS],
-    cells: Vec<Mass>,
     running: Vec<Mass>,
+    /// The filled cells of a category in the order that they move left, each in a low byte.
     keys: Vec<i32>,
     best_score: i64,
     pub best: Option<(usize, Rule)>,
@@ -79,12 +43,9 @@ impl Search {
         Self {
             min_rows,
             random_thresholds,
-            places: vec![0; classes],
+            tally: Tally::new(classes),
             shares: Vec::new(),
             total: 0,
-            histograms: vec![0; GROUP * BINS * classes],
-            bins: [0; BINS],
-            cells: vec![0; BINS * classes],
             running: vec![0; classes],
             keys: Vec::new(),
             best_score: -1,
@@ -95,12 +56,10 @@ impl Search {
     /// Begins a node that has these masses by class, at least two of them positive.
     pub fn start(&mut self, masses: &[Mass]) {
         (self.total, self.best_score, self.best) = (masses.iter().sum(), -1, None);
+        self.tally.start(masses);
         let scale = weight_of(self.total).recip();
         self.shares.clear();
-        for (place, &mass) in self.places.iter_mut().zip(masses).filter(|(_, mass)| **mass > 0) {
-            *place = self.shares.len() as u32;
-            self.shares.push(weight_of(mass) * scale);
-        }
+        self.shares.extend(self.tally.totals.iter().map(|&mass| weight_of(mass) * scale));
     }
 
     /// Whether the best split so far leaves two pure children.
@@ -108,137 +67,93 @@ impl Search {
         matches!(self.shares[..], [first, second] if self.best_score >= (first * second * 0.999_999).to_bits() as i64)
     }
 
-    /// Tries one to [`GROUP`] features, and says which of them are constant in the node.
+    /// Tries up to [`BATCH`] features, and gives a bit for each that is constant in the node.
     pub fn try_features(
         &mut self,
-        samples: &[Sample],
+        members: Members,
         columns: &[Column],
         features: &[u32],
         random: &mut Generator,
-    ) -> [bool; GROUP] {
-        // A constant width unrolls the loops over classes.
+    ) -> u32 {
         match self.shares.len() {
-            2 => self.try_at_width::<2>(samples, columns, features, random),
-            3 => self.try_at_width::<3>(samples, columns, features, random),
-            4 => self.try_at_width::<4>(samples, columns, features, random),
-            _ => self.try_at_width::<0>(samples, columns, features, random),
+            2 => self.try_at_width::<2>(members, columns, features, random),
+            3 => self.try_at_width::<3>(members, columns, features, random),
+            _ => self.try_at_width::<0>(members, columns, features, random),
         }
-    }
-
-    #[inline(always)]
-    fn width<const WIDTH: usize>(&self) -> usize {
-        if WIDTH == 0 { self.shares.len() } else { WIDTH }
     }
 
     fn try_at_width<const WIDTH: usize>(
         &mut self,
-        samples: &[Sample],
+        members: Members,
         columns: &[Column],
         features: &[u32],
         random: &mut Generator,
-    ) -> [bool; GROUP] {
-        let mut filled = [[0; BINS / 64]; GROUP];
-        match features.len() {
-            1 => self.add_up::<WIDTH, 1>(samples, columns, features, &mut filled),
-            2 => self.add_up::<WIDTH, 2>(samples, columns, features, &mut filled),
-            3 => self.add_up::<WIDTH, 3>(samples, columns, features, &mut filled),
-            _ => self.add_up::<WIDTH, GROUP>(samples, columns, features, &mut filled),
-        }
-        let mut are_constant = [false; GROUP];
-        for (lane, &feature) in features.iter().enumerate() {
-            let count = self.drain::<WIDTH>(lane, &filled[lane]);
-            let feature = feature as usize;
-            if count < 2 {
-                are_constant[lane] = true;
-            } else if columns[feature].is_ordered {
-                self.cut_values::<WIDTH>(feature, count, random);
+    ) -> u32 {
+        let (mut constants, mut waiting, mut group) = (0, 0, [(0, 0); GROUP]);
+        let mut group_columns = [&columns[0]; GROUP];
+        for (at, feature) in features.iter().map(|&feature| feature as usize).enumerate() {
+            let column = &columns[feature];
+            if let Some(list) = column.list_for(members.samples.len()) {
+                self.tally.add_list::<WIDTH>(members, column, list);
+                constants |= u32::from(!self.try_lane::<WIDTH>(0, feature, column, members, random)) << at;
             } else {
-                let drawn = if WIDTH == 2 { 0 } else { random.random_range(0..samples.len() as u32) as usize };
-                self.cut_levels::<WIDTH>(feature, count, samples[drawn].class, random);
+                (group[waiting], group_columns[waiting]) = ((at, feature), column);
+                waiting += 1;
+            }
+            if waiting == GROUP || waiting > 0 && at + 1 == features.len() {
+                self.tally.add_columns::<WIDTH>(members.samples, &group_columns[..waiting]);
+                for (lane, &(at, feature)) in group[..std::mem::take(&mut waiting)].iter().enumerate() {
+                    constants |=
+                        u32::from(!self.try_lane::<WIDTH>(lane, feature, group_columns[lane], members, random)) << at;
+                }
             }
         }
-        are_constant
+        constants
     }
 
-    /// Fills a histogram for each of `N` features, and sets a bit for each bin that gets a row.
-    #[inline(never)]
-    fn add_up<const WIDTH: usize, const N: usize>(
+    /// Tries the feature whose tally is in `lane`, and says whether it varies in the node.
+    #[inline(always)]
+    fn try_lane<const WIDTH: usize>(
         &mut self,
-        samples: &[Sample],
-        columns: &[Column],
-        features: &[u32],
-        filled: &mut [[u64; BINS / 64]; GROUP],
-    ) {
-        let width = self.width::<WIDTH>();
-        let rows = columns[0].codes.len();
-        let codes: [&[u8]; N] = std::array::from_fn(|lane| &columns[features[lane] as usize].codes[..rows]);
-        let histograms = Cell::from_mut(&mut self.histograms[..N * BINS * width]).as_slice_of_cells();
-        let places = &self.places[..];
-        let add = |sample: &Sample| {
-            // The bound spares a check of every cell's index.
-            let place = (places[sample.class as usize] as usize).min(width - 1);
-            let bins = codes.map(|codes| usize::from(codes[sample.row as usize]));
-            for lane in 0..N {
-                histograms[(lane * BINS + bins[lane]) * width + place].update(|mass| mass + sample.mass);
-            }
-            bins
-        };
-        if samples.len() <= NOTED_ROWS {
-            for sample in samples {
-                for (filled, bin) in filled.iter_mut().zip(add(sample)) {
-                    filled[bin / 64] |= 1 << (bin % 64);
-                }
-            }
-            return;
+        lane: usize,
+        feature: usize,
+        column: &Column,
+        members: Members,
+        random: &mut Generator,
+    ) -> bool {
+        let count = self.tally.drain::<WIDTH>(lane);
+        if count < 2 {
+            return false;
         }
-        for sample in samples {
-            add(sample);
+        let mut draw = || members.samples[random.random_range(0..members.samples.len() as u32) as usize];
+        if column.is_ordered {
+            // A random row's value is a random quantile, which keeps trees on skewed features shallow.
+            let drawn = (self.random_thresholds && count > 2).then(|| column.codes[draw().row as usize]);
+            self.cut_values::<WIDTH>(feature, count, drawn);
+        } else {
+            let class = if WIDTH == 2 { members.samples[0].class } else { draw().class };
+            self.cut_levels::<WIDTH>(feature, count, class, random);
         }
-        for ((filled, histogram), &feature) in filled.iter_mut().zip(histograms.chunks(BINS * width)).zip(features) {
-            let cells = &histogram[..columns[feature as usize].bins * width];
-            for (word, cells) in filled.iter_mut().zip(cells.chunks(64 * width)) {
-                let is_filled = |cell: &[Cell<Mass>]| cell.iter().fold(0, |any, mass| any | mass.get()) != 0;
-                *word = cells.chunks_exact(width).rev().fold(0, |word, cell| word << 1 | u64::from(is_filled(cell)));
-            }
-        }
+        true
     }
 
-    /// Moves the filled cells of a histogram to `bins` and `cells`, and counts them.
+    /// Tries the thresholds between `count` filled bins, or only the one after the `drawn` bin,
+    /// with any gaps on the left and on the right.
     #[inline(always)]
-    fn drain<const WIDTH: usize>(&mut self, lane: usize, filled: &[u64; BINS / 64]) -> usize {
-        let width = self.width::<WIDTH>();
-        let histogram = &mut self.histograms[lane * BINS * width..][..BINS * width];
-        let cells = &mut self.cells[..BINS * width];
-        let mut count = 0;
-        for (mut word, first) in filled.iter().copied().zip([0, 64, 128, 192]) {
-            while word != 0 {
-                let bin = first + word.trailing_zeros() as usize;
-                word &= word - 1;
-                self.bins[count % BINS] = bin as u8;
-                for place in 0..width {
-                    cells[count % BINS * width + place] = std::mem::take(&mut histogram[bin * width + place]);
-                }
-                count += 1;
-            }
-        }
-        count
-    }
-
-    /// Tries the thresholds between `count` filled bins, with any gaps on the left and on the right.
-    #[inline(always)]
-    fn cut_values<const WIDTH: usize>(&mut self, feature: usize, count: usize, random: &mut Generator) {
-        let has_gaps = self.bins[0] == GAP_BIN;
+    fn cut_values<const WIDTH: usize>(&mut self, feature: usize, count: usize, drawn: Option<u8>) {
+        let has_gaps = self.tally.bins[0] == GAP_BIN;
         let first_value = usize::from(has_gaps);
-        let drawn = (self.random_thresholds && count - first_value > 1)
-            .then(|| random.random_range(self.bins[first_value]..self.bins[count - 1]));
+        let drawn = drawn.map(|bin| bin.min(self.tally.bins[count - 1] - 1).max(self.tally.bins[first_value]));
         for first in 0..=first_value {
             let cut = match drawn {
-                Some(limit) => self.single_cut::<WIDTH>(first..self.bins[..count].partition_point(|&bin| bin <= limit)),
+                Some(limit) => {
+                    self.single_cut::<WIDTH>(first..self.tally.bins[..count].partition_point(|&bin| bin <= limit))
+                }
                 None => self.best_cut::<WIDTH>(first..count - 1),
             };
             if cut.score > self.best_score {
-                let (below, above) = (self.bins[first + cut.cells - 1], self.bins[first + cut.cells]);
-                let limit = if below == GAP_BIN { GAP_BIN } else { drawn.unwrap_or(below.midpoint(above - 1)) };
+                let (below, above) = (self.tally.bins[first + cut.cells - 1], self.tally.bins[first + cut.cells]);
+                let limit = if below == GAP_BIN { GAP_BIN } else { below.midpoint(above - 1) };
                 // Gaps that this node never saw follow the heavier side.
                 let gaps_right = if has_gaps { first == 1 } else { cut.is_right_heavier };
                 (self.best_score, self.best) =
@@ -247,27 +162,29 @@ impl Search {
         }
     }
 
-    /// Ranks the levels by their share of `class`, which for two classes finds the best of all groupings.
+    /// Ranks the levels by their share of `class`, which for two classes finds the best of all
+    /// groupings. With random thresholds, tosses a coin for each level instead.
     fn cut_levels<const WIDTH: usize>(&mut self, feature: usize, count: usize, class: u32, random: &mut Generator) {
-        let (width, place) = (self.width::<WIDTH>(), self.places[class as usize] as usize);
+        let (width, place) = (self.tally.width::<WIDTH>(), self.tally.places[class as usize] as usize);
         let mut keys = std::mem::take(&mut self.keys);
         keys.clear();
-        keys.extend(self.cells.chunks_exact(width).take(count).enumerate().map(|(at, cell)| {
-            let share = || weight_of(cell[place]) as f32 / weight_of(cell.iter().sum()) as f32;
-            rank_key(if self.random_thresholds { random.random() } else { share() }, at as u8)
-        }));
-        keys.sort_unstable();
         let cell_of = |key: &i32| usize::from(*key as u8);
-        let cut = if self.random_thresholds {
-            self.single_cut::<WIDTH>(keys[..random.random_range(1..count as u32) as usize].iter().map(cell_of))
+        let cut = if self.random_thresholds || count == 2 {
+            keys.extend(0..count as i32);
+            let heads = toss(&mut keys, random);
+            self.single_cut::<WIDTH>(keys[..heads].iter().map(cell_of))
         } else {
+            let share = |cell: &[Mass]| weight_of(cell[place]) as f32 / weight_of(cell.iter().sum()) as f32;
+            let cells = self.tally.cells[..count * width].chunks_exact(width).enumerate();
+            keys.extend(cells.map(|(at, cell)| rank_key(share(cell), at as u8)));
+            keys.sort_unstable();
             let cut = self.best_cut::<WIDTH>(keys[..count - 1].iter().map(cell_of));
             Cut { score: self.discounted(cut.score, count), ..cut }
         };
         if cut.score > self.best_score {
             // Levels that this node never saw go left, so the lighter group is the one sent right.
             let lighter = if cut.is_right_heavier { &keys[..cut.cells] } else { &keys[cut.cells..] };
-            let rule = Rule::Among(lighter.iter().map(|key| self.bins[cell_of(key)]).collect());
+            let rule = Rule::Among(lighter.iter().map(|key| self.tally.bins[cell_of(key)]).collect());
             (self.best_score, self.best) = (cut.score, Some((feature, rule)));
         }
         self.keys = keys;
@@ -299,7 +216,7 @@ impl Search {
     /// Moves `cells` to the left side in turn, and scores the cut after each one or only after the last.
     #[inline(always)]
     fn sweep<const WIDTH: usize>(&mut self, cells: impl Iterator<Item = usize>, scores_each: bool) -> Cut {
-        let width = self.width::<WIDTH>();
+        let width = self.tally.width::<WIDTH>();
         let mut in_registers = [0; WIDTH];
         let left = if WIDTH == 0 { &mut self.running[..width] } else { &mut in_registers[..] };
         left.fill(0);
@@ -313,7 +230,7 @@ impl Search {
         };
         let (mut best, mut moved) = (-1, 0);
         for cell in cells {
-            left.iter_mut().zip(&self.cells[cell * width..][..width]).for_each(|(left, mass)| *left += mass);
+            left.iter_mut().zip(&self.tally.cells[cell * width..][..width]).for_each(|(left, mass)| *left += mass);
             moved += 1;
             if scores_each {
                 best = best.max(key(left, moved));
@@ -333,4 +250,19 @@ fn gain(left: &[Mass], shares: &[f64], mass: Mass, total: Mass) -> f64 {
     let terms = if left.len() == 2 { 1 } else { left.len() };
     let surplus = |(&left, share): (&Mass, &f64)| (weight_of(left) - weight_of(mass) * share).powi(2);
     left[..terms].iter().zip(shares).map(surplus).sum::<f64>() / (weight_of(mass) * weight_of(total - mass))
+}
+
+/// Moves a random part of two or more `keys` to the front, neither none nor all, and counts it.
+fn toss(keys: &mut [i32], random: &mut Generator) -> usize {
+    let (mut heads, mut coins) = (0, 0u64);
+    for at in 0..keys.len() {
+        coins = if at % 64 == 0 { random.random() } else { coins >> 1 };
+        keys.swap(heads, at);
+        heads += (coins & 1) as usize;
+    }
+    if heads % keys.len() == 0 {
+        keys.swap(0, random.random_range(0..keys.len() as u32) as usize);
+        return 1;
+    }
+    heads
 }

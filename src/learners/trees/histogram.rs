@@ -6,6 +6,7 @@ use std::cell::Cell;
 use super::layout::Kind;
 use super::matrix::{Lists, Selection, Slot};
 use super::parallel;
+use super::prefetch::prefetch;
 use super::sums::Sums;
 use crate::compute::{Interrupted, Stop, vectorised};
 
@@ -13,6 +14,8 @@ use crate::compute::{Interrupted, Stop, vectorised};
 const PADDING: usize = 256;
 /// The rows of a block stay in the first-level cache while each group of features reads them.
 const BLOCK_ROWS: usize = 256;
+/// A matrix up to this size stays in the second-level cache.
+const CACHED_BYTES: usize = 1 << 20;
 /// About a millisecond's work.
 const STEPS_BETWEEN_CHECKS: usize = 1 << 21;
 
@@ -97,12 +100,22 @@ fn add_dense(selection: &Selection, gradients: &[Sums], rows: &[u32], histogram:
     let (bytes, width) = (&selection.matrix.dense[..], selection.matrix.width);
     let histogram = Cell::from_mut(histogram).as_slice_of_cells();
     let mut block = [(0, Sums::ZERO); BLOCK_ROWS];
+    // Each group of features fetches its share of the next block, while the others are added.
+    let fetched = if bytes.len() > CACHED_BYTES { BLOCK_ROWS.div_ceil(selection.dense.len().div_ceil(4)) } else { 0 };
+    let mut later = rows;
     for rows in rows.chunks(BLOCK_ROWS) {
+        later = &later[rows.len()..];
+        let mut ahead = later.iter().map(|&row| row as usize);
         for (entry, &row) in block.iter_mut().zip(rows) {
             *entry = (row as usize * width, gradients[row as usize]);
         }
         let block = &block[..rows.len()];
         for group in selection.dense.chunks(4) {
+            for row in ahead.by_ref().take(fetched) {
+                prefetch(bytes, row * width);
+                prefetch(bytes, row * width + width - 1);
+                prefetch(gradients, row);
+            }
             match *group {
                 [a, b, c, d] => add_group([a, b, c, d], bytes, width, block, histogram),
                 [a, b, c] => add_group([a, b, c], bytes, width, block, histogram),
@@ -124,8 +137,10 @@ fn add_group<const N: usize>(
 ) {
     // Equal lengths leave one bounds check a row.
     let reach = bytes.len() - width + 1;
-    let columns = features.map(|(place, _)| &bytes[place..][..reach]);
-    let cells = features.map(|(_, offset)| &histogram[offset..][..PADDING]);
+    let (mut columns, mut cells) = ([bytes; N], [histogram; N]);
+    for (lane, (place, offset)) in features.iter().enumerate() {
+        (columns[lane], cells[lane]) = (&bytes[*place..][..reach], &histogram[*offset..][..PADDING]);
+    }
     for &(start, gradient) in block {
         for lane in 0..N {
             cells[lane][usize::from(columns[lane][start])].update(|sums| sums + gradient);

@@ -3,6 +3,7 @@
 //! The most common cell, the pivot, is never summed: a split is described by its side without
 //! the pivot. That is what lets sparse features skip most of their rows.
 
+use super::columns::count_other;
 use crate::features::{Feature, FeatureKind, GAP_BIN};
 
 /// Cuts between fewer rows than this are not worth telling apart.
@@ -86,9 +87,7 @@ fn count_bins(codes: &[u8], bins: usize) -> [usize; 256] {
     if bins <= 8 {
         // Vector comparisons, where a table would wait on the same counter row after row.
         for (bin, count) in (0..).zip(&mut counts[..bins]) {
-            let in_block =
-                |block: &[u8]| block.iter().fold(0u8, |count, &code| count.wrapping_add(u8::from(code == bin)));
-            *count = codes.chunks(224).map(|block| usize::from(in_block(block))).sum();
+            *count = codes.len() - count_other(codes, bin);
         }
     } else {
         codes.iter().for_each(|&code| counts[usize::from(code)] += 1);

@@ -41,7 +41,9 @@ impl Matrix {
                 problem.stop.check().map(|()| Layout::new(index, feature, &columns[index][..rows], resolution))
             })?;
         let mut layouts: Vec<Layout> = layouts.into_iter().flatten().collect();
-        layouts.sort_by_key(|layout| layout.kind);
+        // Rows that add to the same cell wait for each other, and hold up the features summed with
+        // theirs. So features with a crowded pivot are kept together.
+        layouts.sort_by_key(|layout| (layout.kind, layout.uncommon_rows));
         let places = dense_places(&layouts, rows);
         let width = places.iter().flatten().count();
         let mut matrix = Self { layouts, places, width, dense: Vec::new(), sparse: Lists::default() };

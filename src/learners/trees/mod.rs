@@ -1,7 +1,7 @@
 //! Trees on binned features, one stage a file.
 //!
 //! Boosting goes `layout` → `matrix` → `histogram` → `splitting` → `grower` → `gbdt`.
-//! The other families count classes: `gini` → `cart` → `forest`, `decision_tree` and `adaboost`.
+//! The other families count classes: `tally` → `gini` → `cart` → `forest`, `decision_tree` and `adaboost`.
 //! All families keep a flat `tree`, and predict through `ensemble` and `routing`.
 
 mod adaboost;
@@ -19,11 +19,13 @@ mod layout;
 mod matrix;
 mod parallel;
 mod partition;
+mod prefetch;
 mod routing;
 mod sampling;
 mod scores;
 mod splitting;
 mod sums;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod tree;

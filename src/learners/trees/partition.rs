@@ -44,7 +44,7 @@ fn divide<T: Copy>(items: &mut [T], spare: &mut [T], rule: &Rule, bin_of: impl F
     }
 }
 
-#[inline(always)]
+#[inline(never)]
 fn divide_by<T: Copy>(items: &mut [T], spare: &mut [T], goes_right: impl Fn(&T) -> bool) -> usize {
     let spare = &mut spare[..items.len()];
     let mut right = 0;

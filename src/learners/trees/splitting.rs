@@ -23,19 +23,19 @@ pub struct Penalty {
 
 impl Penalty {
     #[inline(always)]
-    fn shrunk(self, sums: Sums) -> f32 {
-        let excess = (sums.gradient() as f32).abs() - self.l1;
+    fn shrunk(self, gradient: i32) -> f32 {
+        let excess = (gradient as f32).abs() - self.l1;
         if excess > 0.0 { excess } else { 0.0 }
     }
 
     #[inline(always)]
-    fn curvature(self, sums: Sums) -> f32 {
-        sums.hessian() as f32 + self.l2
+    fn curvature(self, hessian: i32) -> f32 {
+        hessian as f32 + self.l2
     }
 
     /// The Newton step of a leaf.
     pub fn step(self, sums: Sums) -> f32 {
-        -self.shrunk(sums).copysign(sums.gradient() as f32) / self.curvature(sums)
+        -self.shrunk(sums.gradient()).copysign(sums.gradient() as f32) / self.curvature(sums.hessian())
     }
 }
 
@@ -79,11 +79,19 @@ impl Judge {
     /// Not positive for a split that is not allowed.
     #[inline(always)]
     fn gain(&self, side: Sums) -> f32 {
-        let other = self.total - side;
-        let (a, b) = (self.penalty.shrunk(side), self.penalty.shrunk(other));
-        let (a_curvature, b_curvature) = (self.penalty.curvature(side), self.penalty.curvature(other));
+        self.gain_of(side.gradient(), side.hessian())
+    }
+
+    #[inline(always)]
+    fn gain_of(&self, gradient: i32, hessian: i32) -> f32 {
+        let other_gradient = self.total.gradient().wrapping_sub(gradient);
+        let other_hessian = self.total.hessian().wrapping_sub(hessian);
+        let (a, b) = (self.penalty.shrunk(gradient), self.penalty.shrunk(other_gradient));
+        let (a_curvature, b_curvature) = (self.penalty.curvature(hessian), self.penalty.curvature(other_hessian));
         let worth = (a * a * b_curvature + b * b * a_curvature) / (a_curvature * b_curvature);
-        if side.hessian().min(other.hessian()) >= self.min_hessian { worth - self.unsplit } else { 0.0 }
+        // A side that is too light sets the sign bit. With a condition here, the scan does not vectorise.
+        let spare = hessian.min(other_hessian).wrapping_sub(self.min_hessian);
+        f32::from_bits((worth - self.unsplit).to_bits() | (spare & i32::MIN) as u32)
     }
 }
 
@@ -133,7 +141,7 @@ impl Node<'_> {
 
     fn judge(&self, penalty: Penalty, min_rows: usize) -> Judge {
         let min_hessian = self.hessian_of(min_rows as f32).max(self.limits.min_hessian).max(1.0) as i32;
-        let unsplit = self.limits.penalty.shrunk(self.total).powi(2) / self.limits.penalty.curvature(self.total);
+        let unsplit = self.limits.penalty.step(self.total).abs() * self.limits.penalty.shrunk(self.total.gradient());
         Judge { total: self.total, penalty, min_hessian, unsplit: unsplit * 1.000_001 }
     }
 
@@ -268,9 +276,10 @@ vectorised! {
         let (mut best, mut best_cell) = (0, 0);
         for (block, cells) in cells.chunks(SCANNED_CELLS).enumerate() {
             let mut highest = 0;
-            for (place, &cell) in cells.iter().enumerate() {
+            for (place, [gradient, hessian]) in Sums::halves(cells).enumerate() {
+                let gain = judge.gain_of(gradient.wrapping_add(extra.gradient()), hessian.wrapping_add(extra.hessian()));
                 // Positive floats have the order of their bits.
-                highest = highest.max(judge.gain(cell + extra).to_bits() as i32 & !PLACE | place as i32);
+                highest = highest.max(gain.to_bits() as i32 & !PLACE | place as i32);
             }
             if highest & !PLACE > best {
                 (best, best_cell) = (highest & !PLACE, block * SCANNED_CELLS + (highest & PLACE) as usize);

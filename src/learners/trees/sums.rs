@@ -7,6 +7,7 @@ use crate::compute::vectorised;
 
 /// The gradient is the high half. The hessian is the low half, and positive for every row.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(transparent)]
 pub struct Sums(i64);
 
 impl Sums {
@@ -25,6 +26,16 @@ impl Sums {
     #[inline(always)]
     pub fn hessian(self) -> i32 {
         self.0 as i32
+    }
+
+    /// The gradient and hessian of each. Read as 32-bit halves, twice as many fit a vector instruction.
+    #[inline(always)]
+    pub fn halves(all: &[Self]) -> impl Iterator<Item = [i32; 2]> {
+        // SAFETY: `Sums` is an `i64`, which has the size of two `i32`s and at least their alignment.
+        let halves = unsafe { std::slice::from_raw_parts(all.as_ptr().cast::<[i32; 2]>(), all.len()) };
+        halves
+            .iter()
+            .map(|&[first, second]| if cfg!(target_endian = "little") { [second, first] } else { [first, second] })
     }
 }
 

@@ -3,7 +3,11 @@
 //! Splits stand in the order they were made. When split `k` divides a leaf, the left part keeps
 //! that leaf's number and the right part becomes leaf `k + 1`.
 
+use std::hint::select_unpredictable;
+
 use serde::{Deserialize, Serialize};
+
+use super::prefetch::prefetch;
 
 use crate::features::GAP_BIN;
 use crate::learners::Damaged;
@@ -93,7 +97,9 @@ impl Tree {
         let split = &self.splits[split as usize];
         let bin = bin_of(split[0] as usize);
         let listed = self.sets[(split[1] >> 8) as usize + usize::from(bin / 8)] >> (bin % 8) & 1;
-        split[2 + usize::from(listed | u8::from(bin > split[1] as u8))]
+        let child = split[2 + usize::from(listed | u8::from(bin > split[1] as u8))];
+        prefetch(&self.splits, select_unpredictable(child < LEAF, child, 0) as usize);
+        child
     }
 
     /// The feature, rule and children of each split.
