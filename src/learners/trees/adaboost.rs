@@ -42,7 +42,7 @@ impl Learner for Adaboost {
         let shallowest = shape.classes.ilog2() as usize;
         vec![
             Dimension::real("learning_rate", 0.05, 0.7).log(),
-            Dimension::whole("max_depth", shallowest, shallowest + if shape.rows < 2000 { 2 } else { 4 }),
+            Dimension::whole("max_depth", shallowest, shallowest + if shape.rows < 2000 { 2 } else { 5 }),
             Dimension::whole("min_leaf_rows", 1, (shape.rows / 20).clamp(1, 40)).log(),
             Dimension::real("feature_power", 0.4, 0.9),
         ]

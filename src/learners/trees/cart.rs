@@ -7,6 +7,7 @@ use rand::RngExt;
 
 use super::gini::{BATCH, Search};
 use super::partition::partition;
+use super::routing::REPLAYED_LEAVES;
 use super::tally::{Column, GROUP, Mass, Members, Sample, rows_of, weight_of};
 use super::tree::{MOST_LEAVES, Rule, Sapling, Tree};
 use crate::compute::{Generator, Interrupted, Stop};
@@ -89,14 +90,16 @@ impl<'a> Cart<'a> {
         self.stop.check()?;
         let mut builder = Builder::new(self, weights);
         let mut pending = vec![Node { samples: 0..builder.samples.len(), leaf: 0, depth: 0, constants: 0, mark: 0 }];
+        let mut sizes = Vec::new();
         while let Some(mut node) = pending.pop() {
             if builder.can_split(&node)
                 && let Some((feature, rule)) = builder.best_split(&mut node, random)?
             {
+                sizes.push(node.samples.len());
                 pending.extend(builder.split(&node, feature, &rule));
             }
         }
-        Ok(builder.sapling.into_tree(builder.shares))
+        Ok(builder.sapling.into_tree(builder.shares).busiest_first(&sizes, REPLAYED_LEAVES - 1))
     }
 }
 
@@ -258,7 +261,9 @@ impl Growth {
     /// Nanoseconds to grow a tree on this many rows.
     pub fn cost(&self, rows: f64, classes: usize) -> f64 {
         let ((leaves, depth), features) = (self.size(rows), self.features as f64);
-        rows * (5.0 + depth * (1.5 + 0.7 * features))
-            + leaves * (80.0 + features * (30.0 + 10.0 * classes.min(20) as f64))
+        // The bins that a node fills are read class by class.
+        let cells = depth.min(5.0) * rows.min(2000.0) * classes.min(20) as f64;
+        let search = 0.9 * rows * depth + 0.25 * cells + leaves * (35.0 + 12.0 * classes.min(20) as f64);
+        2000.0 + rows * (8.0 + 2.0 * depth) + 150.0 * leaves + features * search
     }
 }

@@ -3,7 +3,6 @@
 
 use std::borrow::Cow;
 
-use super::parallel;
 use crate::compute::Interrupted;
 use crate::learners::Problem;
 
@@ -14,9 +13,8 @@ impl<'a> Columns<'a> {
     pub fn new(problem: &Problem<'a>) -> Result<Self, Interrupted> {
         let rows = [problem.rows, problem.watch].concat();
         let is_prefix = rows.iter().zip(0..).all(|(&row, at)| row == at);
-        let columns = parallel::try_map(problem.threads, problem.frame.features(), |feature| {
-            problem.stop.check()?;
-            let codes = &feature.bins().codes[..];
+        let columns = problem.try_map(problem.frame.features().len(), |feature| {
+            let codes = &problem.frame.features()[feature].bins().codes[..];
             Ok(if is_prefix {
                 Cow::Borrowed(&codes[..rows.len()])
             } else {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::cart::{Cart, Growth};
 use super::columns::Columns;
 use super::ensemble::Ensemble;
-use super::parallel;
+
 use super::routing::{WALKS, walk};
 use super::sampling::draw_counts;
 use super::tree::Tree;
@@ -102,10 +102,10 @@ impl<T: Thresholds> Learner for Forest<T> {
             (100f64.ln() / (shape.features().max(2) as f64).ln()).min(if T::ARE_RANDOM { 1.0 } else { 0.85 });
         vec![
             Dimension::whole("trees", most_trees / 3, most_trees).log(),
-            Dimension::whole("min_leaf_rows", fewest_rows, (4 * fewest_rows).max(12)).log(),
+            Dimension::whole("min_leaf_rows", fewest_rows, (4 * fewest_rows).max(8)).log(),
             Dimension::real("feature_power", most_power / 2.5, most_power),
             Dimension::real("row_share", most_share / 2.0, most_share),
-            Dimension::real("smoothing", 0.1, 10.0).log(),
+            Dimension::real("smoothing", 0.05, 5.0).log(),
         ]
     }
 
@@ -114,9 +114,14 @@ impl<T: Thresholds> Learner for Forest<T> {
         let rows = shape.rows as f64 * if self.bootstrap { 1.0 - (-share).exp() } else { share };
         let growth = self.growth(shape);
         let (trees, features) = (self.trees as f64, shape.features() as f64);
-        let walk = 2.0 + 1.5 * growth.size(rows).1 + 0.3 * shape.classes as f64;
+        let (leaves, depth) = growth.size(rows);
+        let walked = (depth - 8.0).max(0.0) * if leaves > 256.0 { 6.0 } else { 0.0 };
+        let walk = 1.0 + 0.08 * leaves.min(256.0) + walked + 0.3 * shape.classes as f64;
         let tree = growth.cost(rows, shape.classes) + 5.0 * shape.rows as f64;
-        Work { fit: shape.rows as f64 * features + trees * tree, predict_row: 3.0 * features + trees * walk }
+        Work {
+            fit: shape.rows as f64 * features + trees * tree,
+            predict_row: 3.0 * features.min(trees * leaves) + trees * walk,
+        }
     }
 
     fn fit(&self, problem: &Problem) -> Result<ForestModel, FitError> {
@@ -145,15 +150,14 @@ impl<T: Thresholds> Forest<T> {
         let columns = &columns.slices();
         let (cart, weights) = (Cart::new(problem, columns, growth), problem.weights_of(problem.rows));
         let stride = weights.len().div_ceil(CALIBRATION_ROWS);
-        let grown = parallel::try_map(problem.threads, 0..self.trees.max(1) as u64, |index| {
-            problem.stop.check()?;
-            let random = &mut problem.seed.at(index).generator();
+        let grown = problem.try_map(self.trees.max(1), |index| {
+            let random = &mut problem.seed.at(index as u64).generator();
             let counts = draw_counts(weights.len(), self.row_share, self.bootstrap, random);
             let drawn: Vec<f32> =
                 counts.iter().zip(&weights).map(|(&count, weight)| f32::from(count) * weight).collect();
             let tree = cart.grow(&drawn, random)?;
             let votes = if self.calibrate { undrawn_votes(&tree, columns, &counts, stride) } else { Votes::new() };
-            Ok::<_, FitError>((tree, votes))
+            Ok((tree, votes))
         })?;
         let calibration = calibrate(&grown, &cart, &weights, stride);
         let trees = grown.into_iter().map(|(tree, _)| tree).collect();

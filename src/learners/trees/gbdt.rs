@@ -58,7 +58,7 @@ impl Default for Gbdt {
             learning_rate: 0.05,
             leaves: 20,
             max_depth: 32,
-            min_leaf_rows: 10,
+            min_leaf_rows: 8,
             l1: 0.0,
             l2: 1.0,
             row_share: 0.9,
@@ -67,7 +67,7 @@ impl Default for Gbdt {
             max_bins: 255,
             one_hot_levels: 8,
             min_group_rows: 30,
-            category_smoothing: 10.0,
+            category_smoothing: 5.0,
             category_l2: 10.0,
         }
     }
@@ -77,15 +77,20 @@ impl Learner for Gbdt {
     type Model = Booster;
 
     fn space(shape: &Shape) -> Vec<Dimension> {
+        let is_small = shape.rows < 1500;
+        let features = shape.features() as f64;
         let mut space = vec![
-            Dimension::real("learning_rate", 0.02, 0.2).log(),
-            Dimension::whole("leaves", 3, (shape.rows / 25).clamp(8, 200)).log(),
-            Dimension::options("max_depth", [1, 2, 3, 4, 6, 32, 32, 32, 32]),
+            Dimension::real("learning_rate", 0.025, 0.2).log(),
+            Dimension::whole("leaves", if is_small { 3 } else { 5 }, (shape.rows / 25).clamp(8, 200)).log(),
+            Dimension::options(
+                "max_depth",
+                if is_small { [1, 2, 2, 3, 3, 4, 32, 32] } else { [1, 3, 4, 6, 32, 32, 32, 32] },
+            ),
             Dimension::whole("min_leaf_rows", 2, (shape.rows / 15).clamp(2, 80)).log(),
             Dimension::real("l1", 0.001, 2.0).log(),
             Dimension::real("l2", 0.05, 20.0).log(),
-            Dimension::real("row_share", 0.5, 1.0),
-            Dimension::real("feature_share", (2.0 / (shape.features() as f64).sqrt()).clamp(0.1, 0.8) / 2.0, 1.0).log(),
+            Dimension::real("row_share", if is_small { 0.4 } else { 0.65 }, 1.0),
+            Dimension::real("feature_share", (4.0 / features).max(features.sqrt().recip()).clamp(0.05, 0.7), 1.0).log(),
             Dimension::flag("random_thresholds"),
         ];
         if shape.numeric > 0 {
@@ -95,7 +100,7 @@ impl Learner for Gbdt {
             space.extend([
                 Dimension::options("one_hot_levels", [3, 8, 32, 256]),
                 Dimension::whole("min_group_rows", 3, (shape.rows / 20).clamp(3, 100)).log(),
-                Dimension::real("category_smoothing", 1.0, 50.0).log(),
+                Dimension::real("category_smoothing", 1.0, 25.0).log(),
                 Dimension::real("category_l2", 1.0, 50.0).log(),
             ]);
         }
@@ -110,14 +115,18 @@ impl Learner for Gbdt {
         let (rows, features) = (shape.rows as f64, shape.features() as f64);
         let drawn = rows * f64::from(self.row_share);
         let leaves = (self.leaves as f64).min(drawn / (1.5 * self.min_leaf_rows.max(1) as f64)).max(2.0);
-        let cells = (shape.numeric * self.max_bins.min(shape.rows / 3).min(100) + 4 * shape.dense_width(255)
-            - 4 * shape.numeric) as f64;
-        let share = f64::from(self.feature_share);
-        let tree = rows * 4.0
-            + drawn * leaves.log2() * (1.2 + 0.25 * features * share)
-            + leaves * (400.0 + 1.2 * cells * share);
+        let levels: usize = shape.levels.iter().map(|&levels| levels.min(255) as usize).sum();
+        // Hundreds of features are mostly flags or counts, with few bins and few uncommon rows.
+        let drawn_share = f64::from(self.feature_share) * (200.0 / features).sqrt().clamp(0.4, 1.0);
+        let bins = self.max_bins.min(shape.rows / 3).min(if features > 400.0 { 16 } else { 100 });
+        let cells = (shape.numeric * bins + 4 * levels) as f64;
+        let summing = drawn * leaves.log2() * (1.6 + 0.3 * features * drawn_share) * (rows / 1e5).clamp(1.0, 1.4);
+        let tree = rows * 5.5 + summing + leaves * (400.0 + 1.3 * cells * drawn_share);
         let trees = (self.rounds * Objective { classes: shape.classes }.outputs()) as f64;
-        Work { fit: 3.0 * rows * features + trees * tree, predict_row: 3.0 * features + trees * (0.6 + 0.04 * leaves) }
+        Work {
+            fit: 3.0 * rows * features + trees * tree,
+            predict_row: 3.0 * features.min(trees * leaves) + trees * (0.8 + 0.08 * leaves.min(400.0)),
+        }
     }
 
     fn fit(&self, problem: &Problem) -> Result<Booster, FitError> {

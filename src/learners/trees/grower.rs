@@ -119,7 +119,7 @@ impl<'a> Grower<'a> {
 
     fn sample_features(&mut self, rows: usize, random: &mut Generator) {
         let features = self.selection.matrix.layouts.len();
-        let wanted = ((features as f32 * self.settings.feature_share).round() as usize).max(1);
+        let wanted = ((features as f32 * self.settings.feature_share - 1e-3).ceil() as usize).max(1);
         if wanted < features {
             let mut chosen: Vec<bool> = (0..features).map(|feature| feature < wanted).collect();
             chosen.shuffle(random);

@@ -36,10 +36,9 @@ pub struct Matrix {
 impl Matrix {
     pub fn new(problem: &Problem, columns: &[&[u8]], resolution: Resolution) -> Result<Self, Interrupted> {
         let rows = problem.rows.len();
-        let layouts =
-            parallel::try_map(problem.threads, problem.frame.features().iter().enumerate(), |(index, feature)| {
-                problem.stop.check().map(|()| Layout::new(index, feature, &columns[index][..rows], resolution))
-            })?;
+        let features = problem.frame.features();
+        let layouts = problem
+            .try_map(features.len(), |at| Ok(Layout::new(at, &features[at], &columns[at][..rows], resolution)))?;
         let mut layouts: Vec<Layout> = layouts.into_iter().flatten().collect();
         // Rows that add to the same cell wait for each other, and hold up the features summed with
         // theirs. So features with a crowded pivot are kept together.
@@ -76,8 +75,8 @@ impl Matrix {
 
     fn sparse_rows(&self, problem: &Problem, columns: &[&[u8]]) -> Result<Lists, Interrupted> {
         let rows = problem.rows.len();
-        let blocks = parallel::try_map(problem.threads, (0..rows).step_by(BLOCK_ROWS), |first| {
-            problem.stop.check().map(|()| self.sparse_block(columns, first, BLOCK_ROWS.min(rows - first)))
+        let blocks = problem.try_map(rows.div_ceil(BLOCK_ROWS), |block| {
+            Ok(self.sparse_block(columns, block * BLOCK_ROWS, BLOCK_ROWS.min(rows - block * BLOCK_ROWS)))
         })?;
         let mut lists = Lists { starts: vec![0], cells: Vec::new() };
         lists.cells.reserve_exact(blocks.iter().map(|block| block.cells.len()).sum());

@@ -2,6 +2,7 @@
 
 use super::parallel;
 use super::tree::Rule;
+use crate::compute::map_parts;
 
 /// Puts the items that go left first, and counts them. `spare` is at least as long as `items`.
 #[inline(always)]
@@ -21,7 +22,7 @@ pub fn partition_rows(rows: &mut [u32], spare: &mut [u32], rule: &Rule, bins: &[
     }
     let size = rows.len().div_ceil(threads);
     let pieces = rows.chunks_mut(size).zip(spare.chunks_mut(size));
-    let counts = parallel::map(threads, pieces, |(rows, spare)| (divide(rows, spare, rule, bin_of), rows.len()));
+    let counts = map_parts(threads, pieces, |(rows, spare)| (divide(rows, spare, rule, bin_of), rows.len()));
     let mut filled = 0;
     for (piece, &(left, _)) in counts.iter().enumerate() {
         rows.copy_within(piece * size..piece * size + left, filled);

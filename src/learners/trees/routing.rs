@@ -1,7 +1,7 @@
 //! Finds the leaves that binned rows reach, without a branch that depends on the data.
 //!
-//! A small tree is replayed: each split in turn tests every row, 32 to an instruction. A large
-//! tree is walked, with many rows in flight so that their loads overlap.
+//! A small tree is replayed: each split in turn tests every row, 32 to an instruction. Past its
+//! first splits a large tree is walked, with many rows in flight so that their loads overlap.
 
 use super::tree::{BinSet, LEAF, Rule, Tree};
 use crate::compute::vectorised;
@@ -9,7 +9,7 @@ use crate::compute::vectorised;
 /// Below this many rows, vector instructions have too little to work on.
 pub const FEW_ROWS: usize = 12;
 /// A replay numbers leaves with bytes.
-const REPLAYED_LEAVES: usize = 256;
+pub const REPLAYED_LEAVES: usize = 256;
 const REPLAYED_ROWS: usize = 1024;
 /// How many walks are in flight.
 pub const WALKS: usize = 256;
@@ -25,7 +25,10 @@ pub fn add_leaves(tree: &Tree, columns: &[&[u8]], first: usize, totals: &mut [f3
         }
     } else {
         for (totals, first) in totals.chunks_mut(WALKS * width).zip((first..).step_by(WALKS)) {
-            let leaves = walk(totals.len() / width, |_| tree, |row, feature| columns[feature][first + row]);
+            let (rows, mut leaves) = (totals.len() / width, [0; WALKS]);
+            let reached = replay(tree, columns, first, &mut leaves[..rows]);
+            let starts = leaves[..rows].iter().map(|&leaf| reached[usize::from(leaf)]);
+            let leaves = walk_from(starts, |_| tree, |row, feature| columns[feature][first + row]);
             add_values(tree.values(), width, &leaves, totals);
         }
     }
@@ -38,9 +41,18 @@ pub fn walk<'a>(
     tree_of: impl Fn(usize) -> &'a Tree,
     bin_of: impl Fn(usize, usize) -> u8,
 ) -> [u32; WALKS] {
+    walk_from((0..walks).map(|walk| tree_of(walk).root()), &tree_of, bin_of)
+}
+
+#[inline(always)]
+fn walk_from<'a>(
+    starts: impl Iterator<Item = u32>,
+    tree_of: impl Fn(usize) -> &'a Tree,
+    bin_of: impl Fn(usize, usize) -> u8,
+) -> [u32; WALKS] {
     let (mut nodes, mut unfinished, mut count) = ([0; WALKS], [0u8; WALKS], 0);
-    for (walk, node) in nodes[..walks].iter_mut().enumerate() {
-        *node = tree_of(walk).root();
+    for (walk, (node, start)) in nodes.iter_mut().zip(starts).enumerate() {
+        *node = start;
         unfinished[count % WALKS] = walk as u8;
         count += usize::from(*node < LEAF);
     }
@@ -74,14 +86,16 @@ fn add_values<L: Copy + Into<u32>>(values: &[f32], width: usize, leaves: &[L], t
 }
 
 vectorised! {
-    /// `leaves` starts as zeros.
-    fn replay(tree: &Tree, columns: &[&[u8]], first: usize, leaves: &mut [u8]) {
-        let mut divided = [0u8; REPLAYED_LEAVES];
-        for (split, (feature, rule, children)) in tree.splits().enumerate() {
+    /// Moves rows from leaf 0 through the tree's first splits. Gives the node of the whole tree
+    /// that each leaf of that smaller tree stands for.
+    fn replay(tree: &Tree, columns: &[&[u8]], first: usize, leaves: &mut [u8]) -> [u32; REPLAYED_LEAVES] {
+        let (mut divided, mut reached) = ([0u8; REPLAYED_LEAVES], [LEAF; REPLAYED_LEAVES]);
+        for (split, (feature, rule, children)) in tree.splits().take(REPLAYED_LEAVES - 1).enumerate() {
             let (from, to) = (divided[split], split as u8 + 1);
             for (child, leaf) in children.into_iter().zip([from, to]) {
-                // No split has the last number, so that place takes the writes for leaves.
+                // The last place takes the writes for children that are not replayed.
                 divided[(child as usize).min(REPLAYED_LEAVES - 1)] = leaf;
+                reached[usize::from(leaf)] = child;
             }
             let bins = &columns[feature][first..][..leaves.len()];
             match rule {
@@ -89,6 +103,7 @@ vectorised! {
                 Rule::Among(set) => move_members(bins, leaves, from, to, &set),
             }
         }
+        reached
     }
 }
 
@@ -153,11 +168,12 @@ mod tests {
         let mut random = Seed(1).generator();
         for (leaves, rows) in [(1, 40), (2, 7), (31, 1100), (256, 333), (257, 333), (900, 600)] {
             let columns: Vec<Vec<u8>> = (0..3).map(|_| (0..rows).map(|_| random.random()).collect()).collect();
-            let (mut sapling, mut expected) = (Sapling::new(), vec![0; rows]);
+            let (mut sapling, mut expected, mut sizes) = (Sapling::new(), vec![0; rows], Vec::new());
             for _ in 1..leaves {
                 let (leaf, feature) = (expected[random.random_range(0..rows)], random.random_range(0..3));
                 let (limit, gaps_right, set) = (random.random_range(1..255), random.random(), BinSet(random.random()));
                 let rule = if feature == 0 { Rule::Among(set) } else { Rule::Above(Threshold { limit, gaps_right }) };
+                sizes.push(expected.iter().filter(|&&at| at == leaf).count());
                 let new = sapling.split(leaf, feature, 256, &rule);
                 for (at, &bin) in expected.iter_mut().zip(&columns[feature]).filter(|(at, _)| **at == leaf) {
                     if if feature == 0 { set.contains(bin) } else { bin > limit || (bin == 0 && gaps_right) } {
@@ -166,9 +182,12 @@ mod tests {
                 }
             }
             let tree = sapling.into_tree((0..leaves).map(|leaf| leaf as f32).collect());
-            let mut totals = vec![0.0; rows - 2];
-            add_leaves(&tree, &[&columns[0], &columns[1], &columns[2]], 2, &mut totals);
-            assert!(totals.iter().map(|&total| total as usize).eq(expected[2..].iter().copied()));
+            for tree in [&tree, &tree.clone().busiest_first(&sizes, 100)] {
+                tree.check(3, 1).unwrap();
+                let mut totals = vec![0.0; rows - 2];
+                add_leaves(tree, &[&columns[0], &columns[1], &columns[2]], 2, &mut totals);
+                assert!(totals.iter().map(|&total| total as usize).eq(expected[2..].iter().copied()));
+            }
             let walked = walk(7, |_| &tree, |row, feature| columns[feature][row]);
             assert!(walked[..7].iter().map(|&leaf| leaf as usize).eq(expected[..7].iter().copied()));
         }

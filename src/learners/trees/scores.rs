@@ -5,8 +5,8 @@ use super::parallel;
 use super::routing::add_leaves;
 use super::sums::{Sums, Units};
 use super::tree::Tree;
-use crate::compute::Interrupted;
 use crate::compute::vector::sum_pairs;
+use crate::compute::{Interrupted, map_parts};
 use crate::learners::{Objective, Problem};
 
 const BLOCK_ROWS: usize = 2048;
@@ -119,7 +119,7 @@ impl<'a> Scores<'a> {
         let [gradients, hessians] = add_up(self.training.iter().map(|block| block.magnitudes[output]));
         let units = Units::new(gradients, hessians);
         let threads = parallel::threads_for(packed.len() / 2, threads);
-        parallel::map(threads, self.training.iter().zip(packed.chunks_mut(BLOCK_ROWS)), |(block, packed)| {
+        map_parts(threads, self.training.iter().zip(packed.chunks_mut(BLOCK_ROWS)), |(block, packed)| {
             let first = output * packed.len();
             units.pack(&block.gradients[first..], &block.hessians[first..], packed);
         });

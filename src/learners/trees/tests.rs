@@ -7,7 +7,7 @@ use smartcore::tree::decision_tree_classifier::{DecisionTreeClassifier, Decision
 
 use super::{Adaboost, DecisionTree, ExtraTrees, Gbdt, RandomForest};
 use crate::compute::Seed;
-use crate::features::{Feature, FeatureKind};
+use crate::features::{Feature, FeatureKind, Frame};
 use crate::learners::testing::Sample;
 use crate::learners::{Learner, Predictor, Problem};
 
@@ -89,9 +89,25 @@ fn a_boosted_tree_is_the_one_that_brute_force_grows() {
 }
 
 #[test]
+fn a_tree_too_wide_to_keep_its_histograms_is_the_tree_of_its_one_repeated_feature() {
+    let narrow = whole_numbers(1500, 0);
+    let predict = |copies: usize| {
+        let feature = |_| Feature::new(FeatureKind::Numeric, (0..1500).map(|row| (row * 7 % 250) as f32).collect());
+        let mut sample = Sample::new((0..copies).map(feature).collect(), narrow.labels.clone(), 2);
+        sample.weights.clone_from(&narrow.weights);
+        Gbdt { l2: 0.0, ..one_tree(300) }
+            .fit(&sample.problem())
+            .unwrap()
+            .predict(sample.frame.matrix(&sample.train).view())
+    };
+    assert!(predict(1).values().iter().zip(predict(400).values()).all(|(a, b)| (a - b).abs() < 1e-4));
+}
+
+#[test]
 fn a_weighted_split_with_gaps_is_the_one_that_brute_force_finds() {
-    for rows in [90, 900] {
-        let sample = whole_numbers(rows, 2);
+    for (rows, first_feature) in [(90, 0), (900, 0), (900, 4)] {
+        let mut sample = whole_numbers(rows, 6);
+        sample.frame = Frame::new(rows, sample.frame.features()[first_feature..].to_vec());
         let weights = |rows: &[u32]| {
             [0, 1].map(|class| {
                 rows.iter()

@@ -1,7 +1,7 @@
 //! One tree as flat arrays: the form in which it is grown, stored and run.
 //!
-//! Splits stand in the order they were made. When split `k` divides a leaf, the left part keeps
-//! that leaf's number and the right part becomes leaf `k + 1`.
+//! Splits stand in an order in which they can be made. When split `k` divides a leaf, the left part
+//! keeps that leaf's number and the right part becomes leaf `k + 1`.
 
 use std::hint::select_unpredictable;
 
@@ -122,6 +122,35 @@ impl Tree {
 
     pub fn with_values(self, values: Vec<f32>) -> Self {
         Self { values, ..self }
+    }
+
+    /// The same tree, starting with up to `count` splits that have the most rows, given the rows of each.
+    pub fn busiest_first(self, rows: &[usize], count: usize) -> Self {
+        if rows.len() <= count {
+            return self;
+        }
+        // No split has more rows than its parent, so parents stay before their children.
+        let limit = *rows.to_vec().select_nth_unstable(rows.len() - count - 1).1;
+        let mut next = [0, rows.iter().filter(|&&rows| rows > limit).count() as u32];
+        let place = |&rows: &usize| {
+            let next = &mut next[usize::from(rows <= limit)];
+            std::mem::replace(next, *next + 1)
+        };
+        let places: Vec<u32> = rows.iter().map(place).collect();
+        let moved = |child: u32| match child {
+            LEAF => LEAF,
+            ..LEAF => places[child as usize],
+            _ => LEAF | (places[(child - LEAF - 1) as usize] + 1),
+        };
+        let (mut splits, mut values, width) =
+            (self.splits.clone(), self.values.clone(), self.values.len() / self.leaves());
+        for ((&[feature, test, left, right], leaf), &place) in
+            self.splits.iter().zip(self.values[width..].chunks(width)).zip(&places)
+        {
+            splits[place as usize] = [feature, test, moved(left), moved(right)];
+            values[(place as usize + 1) * width..][..width].copy_from_slice(leaf);
+        }
+        Self { splits, values, ..self }
     }
 
     pub fn bytes(&self) -> usize {
