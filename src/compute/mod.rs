@@ -16,7 +16,7 @@ pub use parts::map_parts;
 pub use pool::TrainingPool;
 pub use seed::{Generator, Seed};
 pub use stop::{Interrupted, Stop};
-pub use transpose::transpose;
+pub use transpose::{transpose, transposed};
 
 /// Compiles the functions inside it for several instruction sets and picks one at run time.
 ///

@@ -1,6 +1,16 @@
 //! Turns rows into columns, for learners that hold a batch feature by feature.
 
+use ndarray::ArrayView2;
+
 const SIDE: usize = 4;
+
+/// The cells of a matrix in standard layout, column by column.
+pub fn transposed(matrix: ArrayView2<f32>) -> Vec<f32> {
+    let ((rows, width), cells) = (matrix.dim(), matrix.as_slice().expect("the matrix is in standard layout"));
+    let mut columns = vec![0.0; cells.len()];
+    transpose(rows, width, |row| &cells[row * width..], &mut columns, rows);
+    columns
+}
 
 /// `out[column × stride + row] = source(row)[column]`, for `rows` rows of at least `width` values.
 #[inline(always)]

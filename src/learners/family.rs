@@ -99,6 +99,7 @@ families! {
     // Linear and neural
     Logistic: super::linear::Logistic,
     Perceptron: super::linear::Perceptron,
+    Mlp: super::neural::Mlp,
 
     // Distances and Gaussians
     Svm: super::distance::Svm,

@@ -17,6 +17,7 @@ mod oblivious;
 
 // Linear and neural
 pub mod linear;
+pub mod neural;
 
 // Distances and Gaussians
 mod calibration;

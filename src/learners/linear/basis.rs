@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::block::{Block, Entry};
 use super::spline::Ramp;
-use crate::compute::{Interrupted, map_parts, vectorised};
+use crate::compute::{Interrupted, vectorised};
 use crate::features::{Feature, FeatureKind, LevelSlots, Scaler, Scaling};
 use crate::learners::{Damaged, Dimension, Objective, Problem, Shape};
 
@@ -113,10 +113,9 @@ pub struct Basis {
 impl Basis {
     pub fn fit(problem: &Problem, plan: Plan) -> Result<Self, Interrupted> {
         let most_levels = most_levels(&problem.shape());
-        let terms = map_parts(problem.threads, problem.frame.features(), |feature| {
-            problem.stop.check().map(|()| Term::fit(feature, problem.rows, plan, most_levels))
-        });
-        Ok(Self { terms: terms.into_iter().collect::<Result<_, _>>()? })
+        let features = problem.frame.features();
+        let term = |index: usize| Ok(Term::fit(&features[index], problem.rows, plan, most_levels));
+        Ok(Self { terms: problem.try_map(features.len(), term)? })
     }
 
     pub fn dense_columns(&self) -> usize {
@@ -165,7 +164,7 @@ vectorised! {
                 Term::Dense { scaler, ramps, .. } => {
                     let start = dense.len();
                     dense.extend_from_slice(&values);
-                    dense[start..].iter_mut().for_each(|cell| *cell = scaler.apply(*cell));
+                    scaler.apply_all(&mut dense[start..]);
                     dense.resize(start + rows * (1 + ramps.len()), 0.0);
                     for (ramp, cells) in ramps.iter().zip(dense[start + rows..].chunks_mut(rows)) {
                         for (cell, &value) in cells.iter_mut().zip(&values) {

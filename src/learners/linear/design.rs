@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::basis::Basis;
 use super::block::Block;
-use crate::compute::{Interrupted, map_parts};
+use crate::compute::Interrupted;
 use crate::learners::Problem;
 
 const KEPT_BYTES: usize = 48 << 20;
@@ -30,9 +30,9 @@ impl<'a> Design<'a> {
         let (labels, weights) = (problem.labels_of(rows), problem.weights_of(rows));
         let mut design = Self { problem, basis, labels, weights, rows, block_rows, kept: Vec::new() };
         let first = design.encode(0);
-        let others = 1..design.blocks().min(KEPT_BYTES / first.bytes());
-        let others = map_parts(problem.threads, others, |index| problem.stop.check().map(|()| design.encode(index)));
-        design.kept = [Ok(first)].into_iter().chain(others).collect::<Result<_, _>>()?;
+        let others = design.blocks().min(KEPT_BYTES / first.bytes()).saturating_sub(1);
+        design.kept = problem.try_map(others, |index| Ok(design.encode(index + 1)))?;
+        design.kept.insert(0, first);
         Ok(design)
     }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::basis::Basis;
 use super::block::stride;
-use crate::compute::transpose;
+use crate::compute::transposed;
 use crate::features::FeatureKind;
 use crate::learners::{Damaged, FitError, Objective, Predictor};
 use crate::metrics::Probabilities;
@@ -28,13 +28,10 @@ impl LinearModel {
 
     /// Output by output.
     pub fn scores(&self, rows: ArrayView2<f32>) -> Vec<f32> {
-        let (count, width) = rows.dim();
+        let (count, columns) = (rows.nrows(), transposed(rows));
         if count == 0 {
             return Vec::new();
         }
-        let cells = rows.as_slice().expect("rows are in standard layout");
-        let mut columns = vec![0.0; cells.len()];
-        transpose(count, width, |row| &cells[row * width..], &mut columns, count);
         let block = self.basis.encode(count, &|feature, out| out.copy_from_slice(&columns[feature * count..][..count]));
         block.scores(&self.weights, self.objective.outputs())
     }
