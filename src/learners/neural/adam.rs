@@ -14,6 +14,12 @@ use crate::compute::vectorised;
 const MEAN_MEMORY: f32 = 0.9;
 const SQUARE_MEMORY: f32 = 0.95;
 
+// The factors on the rate and on the decay for each part of a net.
+const SCALES: Step = Step { rate: 2.0, decay: 2.0 };
+const BIASES: Step = Step { rate: 0.1, decay: 0.0 };
+const WAVES: Step = Step { rate: 0.3, decay: 0.1 };
+const TABLE: Step = Step { rate: 0.5, decay: 6.0 };
+
 /// The running means of some weights' gradients, and of their squares.
 struct Moments {
     means: Vec<f32>,
@@ -47,8 +53,8 @@ struct Step {
 }
 
 impl Step {
-    fn times(self, rate: f32, decay: f32) -> Self {
-        Self { rate: self.rate * rate, decay: (self.decay * decay).min(0.5) }
+    fn times(self, factors: Step) -> Self {
+        Self { rate: self.rate * factors.rate, decay: (self.decay * factors.decay).min(0.5) }
     }
 }
 
@@ -67,23 +73,12 @@ pub struct Adam {
     table_gradients: Vec<[f32; EMBEDDING]>,
     is_read: Vec<bool>,
     read: Vec<usize>,
-    k: [f32; 7],
 }
 
 impl Adam {
     pub fn new(network: &Network) -> Self {
         let (inputs, lines) = (network.first_inputs(), network.inputs.table_lines());
-        use super::knob;
         Self {
-            k: [
-                knob("SR", 6.0),
-                knob("SD", 6.0),
-                knob("WR", 0.1),
-                knob("WD", 0.1),
-                knob("TR", 1.0),
-                knob("TD", 1.0),
-                knob("FR", 1.0),
-            ],
             steps: 0,
             unscaled: network.layers[0].clone(),
             scales: vec![1.0; inputs],
@@ -153,22 +148,21 @@ vectorised! {
                 add_scaled(cells(total), 1.0, cells(other));
             }
         }
-        let k = adam.k;
-        adam.step_scales(cells(&mut total.layer_gradients[0]), step.times(k[0], k[1]));
+        adam.step_scales(cells(&mut total.layer_gradients[0]), step.times(SCALES));
         for (at, (layer, gradients)) in zip(&mut network.layers, &mut total.layer_gradients).enumerate() {
             let layer = if at == 0 { &mut adam.unscaled } else { layer };
             let (fan_in, units) = (layer.nrows() - 1, layer.ncols());
             let ((weights, biases), gradients) = (cells(layer).split_at_mut(fan_in * units), cells(gradients));
-            let (moments, rate) = (&mut adam.layer_moments[at], (fan_in.max(1) as f32).sqrt().recip() * if at == 0 { k[6] } else { 1.0 });
-            moments.step(0, weights, gradients, step.times(rate, 1.0));
-            moments.step(fan_in * units, biases, &gradients[fan_in * units..], step.times(0.1, 0.0));
+            let (moments, rate) = (&mut adam.layer_moments[at], (fan_in.max(1) as f32).sqrt().recip());
+            moments.step(0, weights, gradients, step.times(Step { rate, decay: 1.0 }));
+            moments.step(fan_in * units, biases, &gradients[fan_in * units..], step.times(BIASES));
         }
         adam.write_first_layer(cells(&mut network.layers[0]));
-        adam.wave_moments.step(0, &mut network.waves, &total.wave_gradients, step.times(k[2], k[3]));
+        adam.wave_moments.step(0, &mut network.waves, &total.wave_gradients, step.times(WAVES));
         let table = network.table.as_chunks_mut::<EMBEDDING>().0;
         for line in adam.read.drain(..) {
             let (mut weights, gradients) = (table[line], std::mem::take(&mut adam.table_gradients[line]));
-            adam.table_moments.step(line * EMBEDDING, &mut weights, &gradients, step.times(k[4], k[5]));
+            adam.table_moments.step(line * EMBEDDING, &mut weights, &gradients, step.times(TABLE));
             (table[line], adam.is_read[line]) = (weights, false);
         }
     }

@@ -5,7 +5,7 @@ use std::iter::zip;
 
 use serde::{Deserialize, Serialize};
 
-use crate::compute::{Interrupted, map_parts};
+use crate::compute::Interrupted;
 use crate::features::{Feature, FeatureKind, LevelSlots, Scaler, Scaling};
 use crate::learners::{Damaged, Problem};
 
@@ -47,8 +47,8 @@ enum Input {
 
 impl Inputs {
     pub fn fit(problem: &Problem, rows: &[u32], scaling: Scaling, has_waves: bool) -> Result<Self, Interrupted> {
-        let fitted = map_parts(problem.threads, problem.frame.features(), |feature| {
-            problem.stop.check()?;
+        let fitted = problem.try_map(problem.frame.features().len(), |index| {
+            let feature = &problem.frame.features()[index];
             Ok(match feature.kind() {
                 FeatureKind::Categorical { levels } => {
                     Input::Category(LevelSlots::fit(feature.values(), levels, rows, FEWEST_ROWS, MOST_LEVELS))
@@ -59,10 +59,10 @@ impl Inputs {
                     has_gaps: feature.has_gaps(rows),
                 },
             })
-        });
+        })?;
         let mut inputs = Self::default();
         for (feature, input) in fitted.into_iter().enumerate() {
-            match input? {
+            match input {
                 Input::Category(levels) => {
                     let group = if levels.count() > MOST_FLAGS { &mut inputs.embedded } else { &mut inputs.flagged };
                     group.push(Category { feature, levels });

@@ -13,7 +13,3 @@ mod training;
 
 pub use activation::Activation;
 pub use mlp::Mlp;
-
-pub fn knob(name: &str, default: f32) -> f32 {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}

@@ -37,12 +37,11 @@ impl Network {
         let waves = (0..inputs.periodic.len() * settings.waves)
             .flat_map(|_| random_wave(settings.waves, settings.frequency, &mut random))
             .collect();
-        let (einit, winit, binit) = (super::knob("EINIT", 0.1), super::knob("WINIT", 1.0), super::knob("BINIT", 0.5));
-        let table = (0..inputs.table_lines() * EMBEDDING).map(|_| einit * random.random_range(-1.0..1.0f32)).collect();
+        let table = (0..inputs.table_lines() * EMBEDDING).map(|_| random.random_range(-0.1..0.1)).collect();
         let mut network = Self { inputs, waves, table, layers: Vec::new(), activation: settings.activation, objective };
         for fan_in in once(network.first_inputs()).chain([settings.width].repeat(settings.layers - 1)) {
-            // Weights get a variance of 1 / fan-in.
-            let size = |input| if input < fan_in { winit * (3.0 / fan_in as f32).sqrt() } else { binit };
+            // Weights get a variance of 2 / fan-in, as He's rule has it.
+            let size = |input| if input < fan_in { (6.0 / fan_in as f32).sqrt() } else { 0.5 };
             let draw = |(input, _)| size(input) * random.random_range(-1.0..1.0f32);
             network.layers.push(Array2::from_shape_fn((fan_in + 1, settings.width), draw));
         }

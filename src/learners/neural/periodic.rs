@@ -22,7 +22,7 @@ const COSINE: [f32; 5] = [45.619_8, -82.390_2, 64.671_4, -19.730_9, 0.999_959];
 pub fn random_wave(waves: usize, frequency: f32, random: &mut Generator) -> [f32; WAVE] {
     let frequency = frequency * random.sample::<f32, _>(StandardNormal);
     let [phase, a, b, c] = [(); WAVE - 1].map(|()| random.random_range(-1.0..1.0f32));
-    let size = (waves as f32).sqrt().recip() * super::knob("PINIT", 1.0);
+    let size = (waves as f32).sqrt().recip();
     [frequency, phase / 2.0, a * size, b * size, c * size]
 }
 
