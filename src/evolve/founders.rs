@@ -11,19 +11,23 @@ use crate::compute::{Generator, Stop};
 const WAVE: usize = 5;
 /// The share of a time limit that a portfolio learner of weight 1 may take.
 const SHARE: f64 = 0.07;
+/// The first few are trained even if only on a sample of the rows.
+const ESSENTIAL: usize = 2;
+/// Any other is passed over if it would have to be made more than this many times cheaper.
+const MOST_HURRY: f64 = 4.0;
 /// No wave starts once less than this share of the time is left.
 const LEFT_TO_EVOLVE: f64 = 0.35;
 
 pub fn train_portfolio(lab: &mut Lab, stop: &Stop, random: &mut Generator) -> Tally {
     let mut tally = Tally::default();
-    let mut waiting = portfolio(&lab.space, &lab.budget.shape, random).into_iter().peekable();
+    let mut waiting = portfolio(&lab.space, &lab.budget.shape, random).into_iter().enumerate().peekable();
     while waiting.peek().is_some() && !tally.was_interrupted && lab.budget.share_left() > LEFT_TO_EVOLVE {
-        let is_first = tally.newcomers.is_empty();
-        let affordable = |(mut draft, weight)| {
+        let affordable = |(place, (mut draft, weight))| {
             let allowance = lab.budget.allowance(SHARE * weight);
-            // Only the first wave is worth training on a sample of the rows.
-            (lab.budget.trim(&mut draft, allowance, &lab.space) || is_first)
-                .then(|| lab.budget.afford(draft, allowance, &lab.space))
+            lab.budget.trim(&mut draft, f64::INFINITY, &lab.space);
+            let is_near = lab.budget.expected(&draft) < MOST_HURRY * allowance;
+            let is_worth_it = place < ESSENTIAL || (is_near && lab.budget.trim(&mut draft, allowance, &lab.space));
+            is_worth_it.then(|| lab.budget.afford(draft, allowance, &lab.space))
         };
         let genes: Vec<_> =
             waiting.by_ref().filter_map(affordable).take(WAVE.max(lab.budget.parallel_genes())).collect();

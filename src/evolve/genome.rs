@@ -23,6 +23,16 @@ pub type GenomeId = Vec<GeneId>;
 /// Distinct genes in the order of their ids, each with its share of an ensemble.
 pub type Shares = Vec<(Arc<Gene>, f32)>;
 
+/// Adds up the parts of each gene, and scales them to sum to 1.
+pub fn total_shares<'a>(parts: impl Iterator<Item = (&'a Arc<Gene>, f32)>) -> Shares {
+    let (mut shares, mut total) = (std::collections::BTreeMap::new(), 0.0);
+    for (gene, part) in parts {
+        shares.entry(gene.id).or_insert((gene, 0.0)).1 += part;
+        total += part;
+    }
+    shares.into_values().map(|(gene, share)| (gene.clone(), share / total)).collect()
+}
+
 impl Genome {
     pub fn id(&self) -> GenomeId {
         let mut ids: Vec<GeneId> = self.0.iter().map(|gene| gene.id).collect();
@@ -36,14 +46,9 @@ impl Genome {
 
     /// The ensemble that averages all of `genomes`.
     pub fn mean_shares<'a>(genomes: impl IntoIterator<Item = &'a Genome>) -> Shares {
-        let (mut shares, mut count) = (std::collections::BTreeMap::new(), 0.0);
-        for genome in genomes {
-            count += 1.0;
-            for gene in &genome.0 {
-                shares.entry(gene.id).or_insert((gene, 0.0)).1 += 1.0 / genome.0.len() as f32;
-            }
-        }
-        shares.into_values().map(|(gene, total)| (gene.clone(), total / count)).collect()
+        total_shares(
+            genomes.into_iter().flat_map(|genome| genome.0.iter().map(|gene| (gene, 1.0 / genome.0.len() as f32))),
+        )
     }
 
     pub fn chromosome(&self) -> Chromosome {

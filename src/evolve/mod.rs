@@ -4,6 +4,7 @@
 //! members' out-of-fold predictions alone, so nearly all of the time goes to new learners.
 
 mod breeding;
+mod choice;
 mod fitness;
 mod founders;
 mod genes;

@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::breeding::Breeder;
+use super::choice::Choice;
 use super::genes::{Gene, GeneId, Guide};
 use super::genome::{Genome, Individual};
 use super::history::{self, Champion, Generation, Trial};
@@ -142,10 +143,19 @@ impl Search {
         if self.params().resplit == Resplit::Folds {
             winner::hold_final(&mut self.lab, &mut self.records, &self.final_stop, self.generation - 1);
         }
-        let model = self.lab.pool.install(|| winner::build_model(&self.lab.judge(), &self.records))?;
+        let model = self.lab.pool.install(|| winner::build_model(&self.lab.judge(), self.choose()))?;
         let hall_of_fame =
             self.records.hall.iter().map(|best| Champion::new(&best.genome, best.fitness, best.generation)).collect();
         Ok(Outcome { model, stop_reason, notes: self.lab.task.notes, hall_of_fame, learners: self.lab.trials })
+    }
+
+    fn choose(&self) -> Choice {
+        let (params, judge) = (self.params(), self.lab.judge());
+        if params.greedy && params.resplit == Resplit::Rows {
+            Choice::consensus(&judge, if params.portfolio { &self.founders } else { &[] }, self.lab.trials.len())
+        } else {
+            Choice::best_ever(&judge, &self.records.hall)
+        }
     }
 
     fn params(&self) -> &Params {

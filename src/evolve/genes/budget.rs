@@ -65,6 +65,8 @@ impl Budget {
     pub fn allowance(&self, share: f64) -> f64 {
         // A fit runs on one thread, however many there are.
         let in_time = 0.6 * self.left() * (self.fits / self.threads).min(0.7);
+        // One held-out part is for data so large that a few good learners beat many hurried ones.
+        let share = if self.fits == 1.0 { 2.5 * share } else { share };
         (share * self.total).min(in_time).min(self.most_per_fit * self.fits)
     }
 

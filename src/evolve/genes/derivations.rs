@@ -107,15 +107,13 @@ impl Sources {
         self.encode(family, features.take(32).map(|&feature| Key(vec![feature])).collect())
     }
 
-    /// Encodings of pairs and triples of categories.
-    pub fn crosses(&self, family: Family, count: usize, random: &mut Generator) -> Vec<Derivation> {
-        let anchors = if self.is_mostly_crowded() { &self.crowded } else { &self.categories };
-        self.encode(family, combinations(&self.categories, anchors, count, random))
-    }
-
-    /// Whether much of the table is in categories of many levels.
-    pub fn is_mostly_crowded(&self) -> bool {
-        4 * self.crowded.len() > self.numbers.len() + self.categories.len()
+    /// Encodings of pairs and triples of categories, where much of the table is in crowded ones.
+    pub fn crowded_crosses(&self, family: Family, count: usize, random: &mut Generator) -> Vec<Derivation> {
+        let is_mostly_crowded = 4 * self.crowded.len() > self.numbers.len() + self.categories.len();
+        self.encode(
+            family,
+            combinations(&self.categories, &self.crowded, count * usize::from(is_mostly_crowded), random),
+        )
     }
 
     /// A linear learner can afford a weight for every group; the others get the group's statistics.

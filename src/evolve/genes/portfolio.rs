@@ -20,8 +20,6 @@ enum Extras {
     Codes,
     /// Encodings of combinations of categories with many levels.
     CrowdedCrosses,
-    /// The same, where few categories have many levels.
-    Crosses,
     /// Arithmetic pairs and principal components.
     Arithmetic,
 }
@@ -36,14 +34,7 @@ impl Extras {
             Self::Codes => {
                 sources.singles(family, true).into_iter().filter(|single| !encodings.contains(single)).collect()
             }
-            Self::CrowdedCrosses | Self::Crosses
-                if sources.is_mostly_crowded() != matches!(self, Self::CrowdedCrosses) =>
-            {
-                Vec::new()
-            }
-            Self::CrowdedCrosses | Self::Crosses => {
-                sources.crosses(family, if family == Logistic { 48 } else { 20 }, random)
-            }
+            Self::CrowdedCrosses => sources.crowded_crosses(family, if family == Logistic { 48 } else { 20 }, random),
             Self::Arithmetic => [sources.pairs(32, random), sources.components(8)].concat(),
         };
         (!own.is_empty()).then(|| [encodings, own].concat())
@@ -71,27 +62,33 @@ fn entries(shape: &Shape) -> Vec<(Family, f64, Extras, Value)> {
     let features = (3.0 / (shape.features() as f64).sqrt()).clamp(0.1, 0.6);
     let depth = (shape.rows.ilog2() as usize / 2).clamp(4, 8);
     let penalty = (shape.features() as f64 / 8.0).clamp(1.0, 100.0);
+    let epochs = (60.0 / (shape.rows as f64).powf(0.28)).clamp(2.0, 12.0) as usize;
+    let layers = if shape.rows < 1500 { 1 } else { 2 };
+    let batch = (shape.rows.isqrt() * 2 / 3).next_power_of_two().clamp(32, 512);
+    let decay = (3.0 / (shape.rows as f64).sqrt()).min(0.1);
+    let waves = if shape.features() > 256 { 0 } else { 8 };
     vec![
         (Logistic, 0.5, Extras::None, json!({"penalty": penalty, "scaling": "robust"})),
-        (Gbdt, 1.8, Extras::Encodings, json!({"learning_rate": 0.04, "leaves": leaves, "min_leaf_rows": leaf_rows, "feature_share": features, "row_share": 0.8})),
-        (Logistic, 1.5, Extras::CrowdedCrosses, json!({"penalty": 2})),
-        (Gbdt, 2.0, Extras::CrowdedCrosses, json!({"learning_rate": 0.04, "leaves": leaves, "min_leaf_rows": leaf_rows, "feature_share": 0.25, "row_share": 0.8, "max_bins": 64, "category_smoothing": 50, "min_group_rows": 100})),
-        (Mlp, 1.5, Extras::Encodings, json!({})),
-        (ObliviousGbdt, 1.5, Extras::None, json!({"learning_rate": 0.06, "depth": depth, "feature_fraction": (2.0 * features).min(1.0)})),
-        (ExtraTrees, 0.7, Extras::Encodings, json!({"trees": 150, "min_leaf_rows": 1 + shape.rows / 4000})),
-        (Svm, 0.7, Extras::None, json!({"scaling": "robust"})),
-        (Logistic, 0.7, Extras::None, json!({"penalty": 2.0 * penalty, "l1_ratio": 0.3, "scaling": "quantile", "spline_pieces": 6})),
-        (Gbdt, 1.2, Extras::None, json!({"learning_rate": 0.07, "leaves": 5, "min_leaf_rows": leaf_rows, "feature_share": features, "row_share": 0.7, "l2": 3})),
+        (Gbdt, 1.8, Extras::Encodings, json!({"learning_rate": 0.05, "leaves": leaves, "min_leaf_rows": leaf_rows, "feature_share": features, "row_share": 0.8})),
+        (ObliviousGbdt, 2.0, Extras::None, json!({"learning_rate": 0.06, "depth": depth, "feature_fraction": (2.0 * features).min(1.0)})),
+        (Mlp, 1.0, Extras::Encodings, json!({"layers": layers, "width": 32, "activation": "relu", "scaling": "quantile", "epochs": epochs, "batch": batch, "weight_decay": 1.5 * decay, "waves": waves})),
+        (Logistic, 1.2, Extras::CrowdedCrosses, json!({"penalty": 4, "tolerance": 0.001})),
+        (Gbdt, 1.5, Extras::CrowdedCrosses, json!({"learning_rate": 0.04, "leaves": leaves, "min_leaf_rows": leaf_rows, "feature_share": 0.25, "row_share": 0.8, "max_bins": 64, "category_smoothing": 50, "min_group_rows": 100})),
+        (Svm, 0.5, Extras::None, json!({"scaling": "robust"})),
+        (ObliviousGbdt, 1.5, Extras::None, json!({"learning_rate": 0.07, "depth": depth - 2, "linear_leaves": true, "feature_fraction": (2.0 * features).min(1.0), "one_hot_levels": 10})),
+        (Logistic, 0.6, Extras::None, json!({"penalty": 3, "l1_ratio": 0.5, "scaling": "robust", "spline_pieces": 6, "spline_scale": 3})),
+        (Knn, 0.4, Extras::None, json!({"scaling": "quantile", "distance_power": 3})),
         (Qda, 0.3, Extras::None, json!({"pooling": 0.3})),
-        (Gbdt, 1.2, Extras::Codes, json!({"learning_rate": 0.04, "leaves": leaves / 2, "min_leaf_rows": leaf_rows, "feature_share": features / 1.5, "row_share": 0.8})),
-        (RandomForest, 0.7, Extras::Encodings, json!({"trees": 150, "min_leaf_rows": 2 + shape.rows / 4000})),
+        (ExtraTrees, 0.6, Extras::Encodings, json!({"trees": 120, "min_leaf_rows": 1 + shape.rows / 4000})),
+        (Gbdt, 1.2, Extras::Arithmetic, json!({"learning_rate": 0.06, "leaves": leaves, "min_leaf_rows": leaf_rows, "feature_share": 0.3, "random_thresholds": true})),
+        (Mlp, 1.0, Extras::Encodings, json!({"layers": layers, "activation": "silu", "scaling": "standard", "epochs": 5 * epochs, "batch": batch, "weight_decay": decay / 3.0, "waves": 0})),
+        (Gbdt, 1.2, Extras::Codes, json!({"learning_rate": 0.05, "leaves": leaves / 2, "min_leaf_rows": leaf_rows, "feature_share": features / 1.5, "row_share": 0.8})),
+        (Mlp, 0.7, Extras::None, json!({"layers": layers, "width": 32, "activation": "silu", "epochs": epochs, "batch": batch, "weight_decay": 2.0 * decay, "waves": waves, "cycles": 3})),
+        (Gbdt, 1.0, Extras::None, json!({"learning_rate": 0.07, "leaves": 5, "min_leaf_rows": leaf_rows, "feature_share": features, "row_share": 0.7, "l2": 3})),
+        (RandomForest, 0.6, Extras::Encodings, json!({"trees": 120, "min_leaf_rows": 2 + shape.rows / 4000})),
         (Gbdt, 1.2, Extras::Encodings, json!({"learning_rate": 0.05, "leaves": 2 * leaves, "min_leaf_rows": 3, "feature_share": features, "random_thresholds": true, "l1": 0.3})),
-        (Knn, 0.5, Extras::None, json!({"scaling": "quantile", "distance_power": 3})),
-        (Gbdt, 1.2, Extras::Arithmetic, json!({"learning_rate": 0.05, "leaves": leaves, "min_leaf_rows": leaf_rows, "feature_share": 0.3, "random_thresholds": true})),
-        (Svm, 0.7, Extras::None, json!({"c": 30, "gamma": 0.3})),
-        (Svm, 0.7, Extras::None, json!({"c": 3, "gamma": (30.0 / shape.features() as f64).clamp(1.5, 8.0), "scaling": "quantile"})),
-        (Logistic, 0.7, Extras::Crosses, json!({"penalty": 20.0 * penalty.sqrt(), "scaling": "quantile", "spline_pieces": 4})),
-        (Gbdt, 1.0, Extras::None, json!({"learning_rate": 0.12, "max_depth": 1, "feature_share": features, "row_share": 0.6})),
-        (ExtraTrees, 0.7, Extras::Arithmetic, json!({"trees": 150})),
+        (Svm, 0.5, Extras::None, json!({"c": 30, "gamma": 0.3})),
+        (Svm, 0.5, Extras::None, json!({"c": 3, "gamma": (30.0 / shape.features() as f64).clamp(1.5, 8.0), "scaling": "quantile"})),
+        (Gbdt, 0.7, Extras::None, json!({"learning_rate": 0.12, "max_depth": 1, "feature_share": features, "row_share": 0.6})),
     ]
 }

@@ -93,12 +93,13 @@ pub fn bits_obstacle(params: &Params) -> Option<&'static str> {
     obstacles.into_iter().find_map(|(applies, need)| applies.then_some(need))
 }
 
-/// More folds where rows are scarce; one held-out part where five fits of a booster would use the time up.
+/// More folds where rows are scarce or time is ample; one held-out part where five fits of a booster would use the time up.
 fn auto_folds(outline: &Outline, time_limit_s: Option<f64>, repeats: usize) -> usize {
-    let is_rushed = outline.size() > 1e6 * time_limit_s.unwrap_or(60.0);
+    let size_per_second = outline.size() / time_limit_s.unwrap_or(10.0);
     match outline.shape.rows {
         ..2000 => 8,
-        20_000.. if is_rushed && repeats == 1 => 1,
+        20_000.. if size_per_second > 8e5 && repeats == 1 => 1,
+        _ if size_per_second < 2e4 => 8,
         _ => 5,
     }
 }

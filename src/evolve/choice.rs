@@ -1,0 +1,92 @@
+//! The final choice of ensemble. It is replayed on halves of the rows, which gives held-out
+//! predictions to calibrate and evaluate on and, under greedy selection, many choices to average.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::fitness::Judge;
+use super::genes::{Gene, GeneId};
+use super::genome::{Genome, Shares, total_shares};
+use super::greedy;
+use super::operators::selection;
+use super::records::Scored;
+use crate::metrics::{Metric, Probabilities, Truth};
+use crate::model::Weighting;
+
+/// A member with less of the weight costs more to serve than it adds.
+const SMALLEST_SHARE: f32 = 0.015;
+/// About how many passes over the rows it takes to score an ensemble by any metric.
+const SCORING_PASSES: usize = 200;
+
+pub struct Choice {
+    pub shares: Shares,
+    /// For each row, the mean prediction of the replayed choices that did not see it.
+    pub replayed: Probabilities,
+}
+
+impl Choice {
+    /// The best ensemble ever seen. `hall` is best first.
+    pub fn best_ever(judge: &Judge, hall: &[Scored]) -> Self {
+        let choose = |rows: &Truth| {
+            let merits: Vec<f64> = hall.iter().map(|best| judge.merit(judge.fitness(&best.genome, rows))).collect();
+            hall[selection::ranking(&merits)[0]].genome.clone()
+        };
+        Self { shares: hall[0].genome.shares(), ..Self::replay(judge, SCORING_PASSES, choose) }
+    }
+
+    /// The mean of many greedy selections from the archive.
+    ///
+    /// Learners that were bred on these rows look better on them than they are: the best of N
+    /// tries gains about ln N in log likelihood by luck alone. So their ensemble displaces that of
+    /// the `portfolio`, which was fixed beforehand, only as far as its gain exceeds that.
+    pub fn consensus(judge: &Judge, portfolio: &[GeneId], tries: usize) -> Self {
+        let (truth, most) = (&judge.archive.split.truth, judge.task.params.ensemble_size.max);
+        let select = |pool: &[Arc<Gene>]| {
+            Self::replay(judge, pool.len(), |rows| greedy::grow(Genome::default(), most, pool, judge, rows))
+        };
+        let all: Vec<_> = judge.archive.entries().map(|entry| entry.gene.clone()).collect();
+        let fixed: Vec<_> = all.iter().filter(|gene| portfolio.contains(&gene.id)).cloned().collect();
+        if fixed.is_empty() || fixed.len() == all.len() {
+            return select(&all).pruned(most);
+        }
+        let (fixed, bred) = rayon::join(|| select(&fixed), || select(&all));
+        let loss = |choice: &Self| Metric::LogLoss.score(truth, &choice.replayed) * truth.rows() as f64;
+        let (gain, luck) = ((loss(&fixed) - loss(&bred)).max(0.0), (tries as f64).ln() + 1.0);
+        let trust = (gain.powi(2) / (gain.powi(2) + luck.powi(2))) as f32;
+        let parts = [(&fixed, 1.0 - trust), (&bred, trust)];
+        let shares = total_shares(
+            parts.iter().flat_map(|(choice, part)| choice.shares.iter().map(move |(gene, share)| (gene, part * share))),
+        );
+        Self { shares, replayed: Probabilities::mix(parts.map(|(choice, part)| (&choice.replayed, part))) }.pruned(most)
+    }
+
+    /// Averages `choose` over several halves of the rows. It costs about `passes` for each place.
+    fn replay(judge: &Judge, passes: usize, choose: impl Fn(&Truth) -> Genome + Sync) -> Self {
+        let split = &judge.archive.split;
+        let is_quick = judge.task.params.ensemble_weighting_method == Weighting::Unweighted;
+        let passes = passes + if judge.is_plain_log_loss() { 0 } else { SCORING_PASSES * split.truth.classes };
+        // The more rows, the less the choices differ.
+        let halvings = (3_000_000 / (split.truth.rows() * passes)).clamp(1, if is_quick { 20 } else { 2 });
+        let halve = |index| {
+            let [first, second] = split.halves(judge.task.seed("replay").at(index));
+            let choices: [Genome; 2] = rayon::join(|| choose(&first), || choose(&second)).into();
+            let mut predictions = Probabilities::clone(&judge.predictions(&choices[0]));
+            predictions.replace_rows(&first.weights, &judge.predictions(&choices[1]));
+            (choices, (predictions, 1.0 / halvings as f32))
+        };
+        let halved: Vec<_> = (0..halvings as u64).into_par_iter().map(halve).collect();
+        let (choices, predictions): (Vec<_>, Vec<_>) = halved.into_iter().unzip();
+        Self { shares: Genome::mean_shares(choices.iter().flatten()), replayed: Probabilities::mix(predictions) }
+    }
+
+    /// Keeps the heaviest `most` members, with their shares scaled back up to 1.
+    fn pruned(mut self, most: usize) -> Self {
+        let shares = &mut self.shares;
+        shares.sort_by(|a, b| b.1.total_cmp(&a.1));
+        shares.truncate(shares.partition_point(|share| share.1 >= SMALLEST_SHARE).clamp(1, most));
+        let total: f32 = shares.iter().map(|share| share.1).sum();
+        shares.iter_mut().for_each(|share| share.1 /= total);
+        self
+    }
+}
