@@ -15,6 +15,7 @@ mod operators;
 mod records;
 mod search;
 mod settings;
+pub mod sweep;
 mod task;
 #[cfg(test)]
 mod tests;
