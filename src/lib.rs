@@ -15,3 +15,7 @@ pub mod learners;
 pub mod model;
 
 pub mod evolve;
+
+pub mod store;
+
+pub mod worker;

@@ -1,0 +1,74 @@
+-- Columns are only TEXT and BIGINT, and times are milliseconds since 1970, so that queries need no dialect.
+
+-- Leases run on the database's clock, which is the one clock that all processes share.
+CREATE VIEW clock AS SELECT CAST(unixepoch('subsec') * 1000 AS INTEGER) AS now_ms;
+
+CREATE TABLE datasets (
+    id         TEXT   NOT NULL PRIMARY KEY,
+    name       TEXT   NOT NULL,
+    bytes      BIGINT NOT NULL,
+    options    TEXT   NOT NULL, -- JSON: how the file is read
+    profile    TEXT   NOT NULL, -- JSON
+    created_at BIGINT NOT NULL
+);
+
+CREATE TABLE sweeps (
+    id           TEXT   NOT NULL PRIMARY KEY,
+    design       TEXT   NOT NULL, -- JSON
+    created_at   BIGINT NOT NULL,
+    cancelled_at BIGINT
+);
+
+CREATE TABLE models (
+    id            TEXT   NOT NULL PRIMARY KEY,
+    experiment_id TEXT   UNIQUE REFERENCES experiments (id) ON DELETE SET NULL,
+    bytes         BIGINT NOT NULL,
+    summary       TEXT   NOT NULL, -- JSON
+    created_at    BIGINT NOT NULL
+);
+
+CREATE TABLE experiments (
+    id                  TEXT   NOT NULL PRIMARY KEY,
+    dataset_id          TEXT   NOT NULL, -- no foreign key: an experiment that has ended outlives its dataset
+    sweep_id            TEXT   REFERENCES sweeps (id) ON DELETE CASCADE,
+    sweep_point         TEXT,            -- JSON: the settings that the sweep chose
+    params              TEXT   NOT NULL, -- JSON
+    status              TEXT   NOT NULL CHECK (status IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')),
+    turn                BIGINT NOT NULL, -- the queue is served by turn, then by id
+    attempt             BIGINT NOT NULL DEFAULT 0,
+    lapses              BIGINT NOT NULL DEFAULT 0, -- attempts whose lease ran out
+    lease_until         BIGINT,
+    finish_requested_at BIGINT,
+    last_event          BIGINT NOT NULL DEFAULT 0,
+    progress            TEXT,            -- JSON
+    notes               TEXT,            -- JSON
+    stop_reason         TEXT,            -- JSON
+    scores              TEXT,            -- JSON: kept here too, so that a ranking outlives the models
+    failed_fits         TEXT,            -- JSON
+    error               TEXT,
+    created_at          BIGINT NOT NULL,
+    started_at          BIGINT,
+    ended_at            BIGINT
+);
+
+CREATE INDEX experiments_by_status ON experiments (status, turn, id);
+CREATE INDEX experiments_by_sweep ON experiments (sweep_id, status);
+
+CREATE TABLE events (
+    experiment_id TEXT   NOT NULL REFERENCES experiments (id) ON DELETE CASCADE,
+    number        BIGINT NOT NULL, -- rises within an experiment, and is never used twice
+    kind          TEXT   NOT NULL,
+    generation    BIGINT,
+    data          TEXT   NOT NULL, -- JSON
+    PRIMARY KEY (experiment_id, number)
+);
+
+CREATE UNIQUE INDEX events_by_generation ON events (experiment_id, generation);
+
+-- The long lists that a search leaves behind, apart from the row that every heartbeat rewrites.
+CREATE TABLE listings (
+    experiment_id TEXT NOT NULL REFERENCES experiments (id) ON DELETE CASCADE,
+    name          TEXT NOT NULL,
+    items         TEXT NOT NULL, -- JSON
+    PRIMARY KEY (experiment_id, name)
+);

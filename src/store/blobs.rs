@@ -1,0 +1,128 @@
+//! Files: uploaded datasets and saved models. Each is written under a temporary name, synced, and then renamed,
+//! so a file that has its name is whole. Only the owner of the process can read them.
+
+use std::fs::{DirBuilder, File};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tempfile::{NamedTempFile, TempPath};
+use tokio::io::AsyncWriteExt;
+
+use super::Id;
+
+const STAGING: &str = "staging";
+
+/// A younger file may belong to a write that is still under way, perhaps in another process.
+const SETTLING_TIME: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Shelf {
+    Datasets,
+    Models,
+}
+
+impl Shelf {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Datasets => "datasets",
+            Self::Models => "models",
+        }
+    }
+}
+
+/// A file being written. Dropping it removes it.
+#[derive(Debug)]
+pub struct Staged {
+    file: tokio::fs::File,
+    path: TempPath,
+    bytes: u64,
+}
+
+impl Staged {
+    pub async fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.bytes += bytes.len() as u64;
+        self.file.write_all(bytes).await
+    }
+
+    /// Where all that was appended can be read.
+    pub async fn flushed_path(&mut self) -> io::Result<PathBuf> {
+        self.file.flush().await?;
+        Ok(self.path.to_path_buf())
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.bytes
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Blobs {
+    root: Arc<Path>,
+}
+
+impl Blobs {
+    pub fn open(root: &Path) -> io::Result<Self> {
+        for folder in [STAGING, Shelf::Datasets.name(), Shelf::Models.name()] {
+            DirBuilder::new().recursive(true).mode(0o700).create(root.join(folder))?;
+        }
+        File::open(root)?.sync_all()?;
+        Ok(Self { root: root.into() })
+    }
+
+    pub fn path(&self, shelf: Shelf, id: Id) -> PathBuf {
+        self.root.join(shelf.name()).join(id.to_string())
+    }
+
+    pub fn stage(&self) -> io::Result<Staged> {
+        let (file, path) = NamedTempFile::new_in(self.root.join(STAGING))?.into_parts();
+        Ok(Staged { file: file.into(), path, bytes: 0 })
+    }
+
+    /// On return the file and its name would both survive a loss of power.
+    pub async fn keep(&self, mut staged: Staged, shelf: Shelf, id: Id) -> io::Result<()> {
+        staged.file.flush().await?;
+        staged.file.sync_all().await?;
+        staged.path.persist(self.path(shelf, id))?;
+        tokio::fs::File::open(self.root.join(shelf.name())).await?.sync_all().await
+    }
+
+    pub async fn remove(&self, shelf: Shelf, id: Id) -> io::Result<()> {
+        remove_if_present(&self.path(shelf, id)).await
+    }
+
+    /// The files that are too old to be still waiting for their record.
+    pub async fn settled(&self, shelf: Shelf) -> io::Result<Vec<Id>> {
+        let paths = self.settled_in(shelf.name()).await?;
+        Ok(paths.iter().filter_map(|path| path.file_name()?.to_str()?.parse().ok()).collect())
+    }
+
+    pub async fn clear_settled_staging(&self) -> io::Result<usize> {
+        let paths = self.settled_in(STAGING).await?;
+        for path in &paths {
+            remove_if_present(path).await?;
+        }
+        Ok(paths.len())
+    }
+
+    async fn settled_in(&self, folder: &str) -> io::Result<Vec<PathBuf>> {
+        let mut entries = tokio::fs::read_dir(self.root.join(folder)).await?;
+        let mut paths = Vec::new();
+        while let Some(entry) = entries.next_entry().await? {
+            let modified = entry.metadata().await.and_then(|metadata| metadata.modified());
+            if modified.is_ok_and(|modified| modified.elapsed().is_ok_and(|age| age > SETTLING_TIME)) {
+                paths.push(entry.path());
+            }
+        }
+        Ok(paths)
+    }
+}
+
+async fn remove_if_present(path: &Path) -> io::Result<()> {
+    match tokio::fs::remove_file(path).await {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        other => other,
+    }
+}

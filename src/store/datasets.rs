@@ -1,0 +1,111 @@
+//! A dataset is the file as it was uploaded, the options that it is read with, and its profile.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use sqlx::Row;
+use sqlx::any::AnyRow;
+use utoipa::ToSchema;
+
+use super::blobs::Shelf;
+use super::database::{Columns, Record, to_json};
+use super::{Id, Page, PageRequest, Result, Staged, Store, StoreError};
+use crate::data::{Profile, ReadOptions};
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Dataset {
+    pub id: Id,
+    pub name: String,
+    /// The size of the file as uploaded.
+    pub bytes: u64,
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Timestamp,
+    /// What the upload's query said about reading the file.
+    #[schema(value_type = Object)]
+    pub options: ReadOptions,
+    #[serde(flatten)]
+    pub profile: Profile,
+}
+
+impl Record for Dataset {
+    const KIND: &'static str = "dataset";
+
+    fn read(row: &AnyRow) -> Result<Self> {
+        Ok(Self {
+            id: row.try_get("id")?,
+            name: row.try_get("name")?,
+            bytes: row.count("bytes")?,
+            created_at: row.time("created_at")?,
+            options: row.json("options")?,
+            profile: row.json("profile")?,
+        })
+    }
+}
+
+impl Record for ReadOptions {
+    const KIND: &'static str = Dataset::KIND;
+
+    fn read(row: &AnyRow) -> Result<Self> {
+        row.json("options")
+    }
+}
+
+impl Store {
+    pub async fn add_dataset(&self, name: &str, file: Staged, options: &ReadOptions, profile: &Profile) -> Result<Id> {
+        let (id, bytes) = (Id::fresh(), file.bytes());
+        self.blobs.keep(file, Shelf::Datasets, id).await?;
+        let mut transaction = self.database.begin().await?;
+        sqlx::query(
+            "INSERT INTO datasets (id, name, bytes, options, profile, created_at)
+             SELECT $1, $2, $3, $4, $5, now_ms FROM clock",
+        )
+        .bind(id)
+        .bind(name)
+        .bind(bytes as i64)
+        .bind(to_json(options))
+        .bind(to_json(profile))
+        .execute(&mut *transaction)
+        .await?;
+        transaction.commit().await?;
+        Ok(id)
+    }
+
+    pub async fn dataset(&self, id: Id) -> Result<Dataset> {
+        self.database.find("SELECT * FROM datasets WHERE id = $1", id).await
+    }
+
+    pub async fn datasets(&self, page: &PageRequest) -> Result<Page<Dataset>> {
+        self.database.list("SELECT * FROM datasets WHERE id < $1 ORDER BY id DESC LIMIT $2", page).await
+    }
+
+    pub async fn dataset_options(&self, id: Id) -> Result<ReadOptions> {
+        self.database.find("SELECT options FROM datasets WHERE id = $1", id).await
+    }
+
+    pub fn dataset_file(&self, id: Id) -> PathBuf {
+        self.blobs.path(Shelf::Datasets, id)
+    }
+
+    pub async fn delete_dataset(&self, id: Id) -> Result<()> {
+        let mut transaction = self.database.begin().await?;
+        let user: Option<Id> = sqlx::query_scalar(
+            "SELECT id FROM experiments WHERE status IN ('queued', 'running') AND dataset_id = $1 LIMIT 1",
+        )
+        .bind(id)
+        .fetch_optional(&mut *transaction)
+        .await?;
+        if let Some(user) = user {
+            return Err(StoreError::Conflict(format!(
+                "experiment `{user}` is using this dataset; cancel it or wait for it to end"
+            )));
+        }
+        let deleted = sqlx::query("DELETE FROM datasets WHERE id = $1").bind(id).execute(&mut *transaction).await?;
+        if deleted.rows_affected() == 0 {
+            return Err(StoreError::not_found(Dataset::KIND, id));
+        }
+        transaction.commit().await?;
+        self.blobs.remove(Shelf::Datasets, id).await?;
+        self.database.forget_deleted().await
+    }
+}

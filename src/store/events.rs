@@ -1,0 +1,173 @@
+//! An experiment's history. Events are committed with the changes that they tell of and numbered within
+//! the experiment, so a reader that knows its last number misses nothing.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+use sqlx::Row;
+use utoipa::ToSchema;
+
+use super::database::{Columns, Transaction, to_json};
+use super::{Experiment, Id, Notice, Page, PageRequest, Result, Status, Store, StoreError, Subscription, experiments};
+use crate::evolve::StopReason;
+
+/// The most events that one read returns.
+const BATCH: i64 = 256;
+
+/// How often a follower looks for events that another process wrote.
+const POLL: Duration = Duration::from_secs(1);
+
+#[derive(Debug, sqlx::FromRow)]
+pub struct Event {
+    pub number: i64,
+    /// `generation` or `status`.
+    pub kind: String,
+    /// JSON.
+    pub data: String,
+}
+
+/// The data of a `status` event.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct StatusChange<'a> {
+    status: Status,
+    attempt: u64,
+    stop_reason: Option<&'a StopReason>,
+    model_id: Option<Id>,
+    error: Option<&'a str>,
+}
+
+/// A list that a search leaves when it succeeds.
+#[derive(Clone, Copy, Debug)]
+pub enum Listing {
+    HallOfFame,
+    Learners,
+}
+
+impl Listing {
+    fn name(self) -> &'static str {
+        match self {
+            Self::HallOfFame => "hall_of_fame",
+            Self::Learners => "learners",
+        }
+    }
+}
+
+/// Takes `count` event numbers and returns the first.
+async fn take_numbers(transaction: &mut Transaction, id: Id, count: usize) -> Result<i64> {
+    let query = "UPDATE experiments SET last_event = last_event + $2 WHERE id = $1 RETURNING last_event - $2 + 1";
+    Ok(sqlx::query_scalar(query).bind(id).bind(count as i64).fetch_one(&mut **transaction).await?)
+}
+
+async fn insert(transaction: &mut Transaction, id: Id, number: i64, generation: Option<u32>, data: &str) -> Result<()> {
+    sqlx::query("INSERT INTO events (experiment_id, number, kind, generation, data) VALUES ($1, $2, $3, $4, $5)")
+        .bind(id)
+        .bind(number)
+        .bind(if generation.is_some() { "generation" } else { "status" })
+        .bind(generation.map(i64::from))
+        .bind(data)
+        .execute(&mut **transaction)
+        .await?;
+    Ok(())
+}
+
+/// Records the status that the experiment now has, and returns the experiment.
+pub(super) async fn announce_status(transaction: &mut Transaction, id: Id) -> Result<Experiment> {
+    let experiment = experiments::current(transaction, id).await?;
+    let data = to_json(&StatusChange {
+        status: experiment.status,
+        attempt: experiment.attempt,
+        stop_reason: experiment.stop_reason.as_ref(),
+        model_id: experiment.model_id,
+        error: experiment.error.as_deref(),
+    });
+    let number = take_numbers(transaction, id, 1).await?;
+    insert(transaction, id, number, None, &data).await?;
+    Ok(experiment)
+}
+
+pub(super) async fn append_generations(transaction: &mut Transaction, id: Id, new: &[(u32, String)]) -> Result<()> {
+    let first = take_numbers(transaction, id, new.len()).await?;
+    for (number, (generation, data)) in (first..).zip(new) {
+        insert(transaction, id, number, Some(*generation), data).await?;
+    }
+    Ok(())
+}
+
+/// Their numbers are not used again, so a reader's place stays valid.
+pub(super) async fn forget_generations(transaction: &mut Transaction, id: Id) -> Result<()> {
+    let query = "DELETE FROM events WHERE experiment_id = $1 AND generation IS NOT NULL";
+    sqlx::query(query).bind(id).execute(&mut **transaction).await?;
+    Ok(())
+}
+
+pub(super) async fn save_listing(transaction: &mut Transaction, id: Id, listing: Listing, items: &str) -> Result<()> {
+    let query = "INSERT INTO listings (experiment_id, name, items) VALUES ($1, $2, $3)";
+    sqlx::query(query).bind(id).bind(listing.name()).bind(items).execute(&mut **transaction).await?;
+    Ok(())
+}
+
+/// A place in an experiment's events.
+#[derive(Debug)]
+pub struct Follower {
+    store: Store,
+    id: Id,
+    after: i64,
+    written: Subscription,
+}
+
+impl Follower {
+    /// Waits for more events. `None` after the experiment's last.
+    pub async fn next(&mut self) -> Result<Option<Vec<Event>>> {
+        while let Some(events) = self.store.events(self.id, self.after).await? {
+            if let Some(last) = events.last() {
+                self.after = last.number;
+                return Ok(Some(events));
+            }
+            self.written.wait(POLL).await;
+        }
+        Ok(None)
+    }
+}
+
+impl Store {
+    pub fn follow(&self, id: Id, after: i64) -> Follower {
+        Follower { store: self.clone(), id, after, written: self.subscribe(Notice::Events(id)) }
+    }
+
+    /// The next events after the one numbered `after`, or `None` if there will never be another.
+    pub async fn events(&self, id: Id, after: i64) -> Result<Option<Vec<Event>>> {
+        // The status is read first: if it has ended, every event is already there.
+        let ended = self.experiment(id).await?.status.has_ended();
+        let query = "SELECT number, kind, data FROM events
+                     WHERE experiment_id = $1 AND number > $2 ORDER BY number LIMIT $3";
+        let events = sqlx::query_as(query).bind(id).bind(after).bind(BATCH).fetch_all(self.database.reader()).await?;
+        Ok((!ended || !events.is_empty()).then_some(events))
+    }
+
+    pub async fn generations(&self, id: Id, page: &PageRequest) -> Result<Page<Box<RawValue>>> {
+        self.experiment(id).await?;
+        let rows = sqlx::query(
+            "SELECT generation, data FROM events
+             WHERE experiment_id = $1 AND generation > $2 ORDER BY generation LIMIT $3",
+        )
+        .bind(id)
+        .bind(page.cursor(-1_i64)?)
+        .bind(page.rows_to_fetch())
+        .fetch_all(self.database.reader())
+        .await?;
+        let generations = rows.iter().map(|row| Ok((row.count("generation")?, row.json("data")?)));
+        Ok(page.page(generations.collect::<Result<_>>()?))
+    }
+
+    /// Empty until the experiment has succeeded.
+    pub async fn listing(&self, id: Id, listing: Listing, page: &PageRequest) -> Result<Page<Box<RawValue>>> {
+        self.experiment(id).await?;
+        let query = sqlx::query("SELECT items FROM listings WHERE experiment_id = $1 AND name = $2");
+        let row = query.bind(id).bind(listing.name()).fetch_optional(self.database.reader()).await?;
+        let text: String = row.map_or(Ok("[]".into()), |row| row.try_get("items"))?;
+        let items: Vec<&RawValue> = serde_json::from_str(&text).map_err(|_| StoreError::Damaged("items"))?;
+        let numbered = (1_usize..).zip(items).skip(page.cursor(0)?).take(page.rows_to_fetch() as usize);
+        Ok(page.page(numbered.map(|(number, item)| (number, item.to_owned())).collect()))
+    }
+}

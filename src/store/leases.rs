@@ -1,0 +1,163 @@
+//! What a worker writes. Every write begins by renewing the lease in the same transaction,
+//! so a worker whose experiment was cancelled or taken over can change nothing.
+
+use std::time::Duration;
+
+use super::blobs::Shelf;
+use super::database::{Transaction, to_json};
+use super::{
+    FailedFits, Id, Listing, NewModel, Notice, Progress, Result, Status, Store, StoreError, events, experiments, queue,
+};
+use crate::evolve::{Generation, Outcome};
+
+/// The right to write for one attempt at one experiment.
+#[derive(Clone, Copy, Debug)]
+pub struct Lease {
+    pub experiment: Id,
+    pub(super) attempt: i64,
+    pub term: Duration,
+}
+
+/// What has happened in a search since its last report.
+#[derive(Debug, Default)]
+pub struct Report {
+    /// Each generation's number, and its record as JSON.
+    pub(super) generations: Vec<(u32, String)>,
+    pub(super) progress: Progress,
+    pub(super) notes: Vec<String>,
+}
+
+impl Report {
+    pub fn add(&mut self, generation: &Generation, progress: Progress, notes: &[String]) {
+        self.generations.push((generation.generation, to_json(generation)));
+        self.progress = progress;
+        notes.clone_into(&mut self.notes);
+    }
+
+    pub fn extend(&mut self, later: Report) {
+        if !later.is_empty() {
+            self.generations.extend(later.generations);
+            (self.progress, self.notes) = (later.progress, later.notes);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.generations.is_empty()
+    }
+}
+
+/// The end of a search, in the form that is stored.
+#[derive(Debug)]
+pub struct Success {
+    model: NewModel,
+    progress: String,
+    notes: String,
+    stop_reason: String,
+    scores: String,
+    failed_fits: String,
+    listings: [(Listing, String); 2],
+}
+
+impl Success {
+    /// Encodes the whole model, so it belongs on a blocking thread.
+    pub fn of(outcome: &Outcome, progress: &Progress) -> Self {
+        Self {
+            model: NewModel::of(&outcome.model),
+            progress: to_json(progress),
+            notes: to_json(&outcome.notes),
+            stop_reason: to_json(&outcome.stop_reason),
+            scores: to_json(&outcome.model.summary().evaluation.metrics),
+            failed_fits: to_json(&FailedFits::among(&outcome.learners)),
+            listings: [
+                (Listing::HallOfFame, to_json(&outcome.hall_of_fame)),
+                (Listing::Learners, to_json(&outcome.learners)),
+            ],
+        }
+    }
+}
+
+impl Store {
+    /// A transaction in which `lease` is held, and whether the experiment has been asked to finish.
+    async fn begin_under(&self, lease: Lease) -> Result<(Transaction, bool)> {
+        let mut transaction = self.database.begin().await?;
+        let finish_requested_at: Option<Option<i64>> = sqlx::query_scalar(
+            "UPDATE experiments SET lease_until = (SELECT now_ms FROM clock) + $3
+             WHERE id = $1 AND attempt = $2 AND status = 'running' RETURNING finish_requested_at",
+        )
+        .bind(lease.experiment)
+        .bind(lease.attempt)
+        .bind(lease.term.as_millis() as i64)
+        .fetch_optional(&mut *transaction)
+        .await?;
+        Ok((transaction, finish_requested_at.ok_or(StoreError::LeaseLost)?.is_some()))
+    }
+
+    async fn commit_events(&self, transaction: Transaction, lease: Lease) -> Result<()> {
+        transaction.commit().await?;
+        self.notices.send(Notice::Events(lease.experiment));
+        Ok(())
+    }
+
+    /// Renews the lease, and tells whether the experiment has been asked to finish.
+    pub async fn heartbeat(&self, lease: Lease) -> Result<bool> {
+        let (transaction, finish_requested) = self.begin_under(lease).await?;
+        transaction.commit().await?;
+        Ok(finish_requested)
+    }
+
+    pub async fn report(&self, lease: Lease, report: &Report) -> Result<()> {
+        let (mut transaction, _) = self.begin_under(lease).await?;
+        events::append_generations(&mut transaction, lease.experiment, &report.generations).await?;
+        sqlx::query("UPDATE experiments SET progress = $2, notes = $3 WHERE id = $1")
+            .bind(lease.experiment)
+            .bind(to_json(&report.progress))
+            .bind(to_json(&report.notes))
+            .execute(&mut *transaction)
+            .await?;
+        self.commit_events(transaction, lease).await
+    }
+
+    pub async fn succeed(&self, lease: Lease, success: &Success) -> Result<()> {
+        self.write_model_file(&success.model).await?;
+        let mut transaction = match self.begin_under(lease).await {
+            Ok((transaction, _)) => transaction,
+            Err(error) => {
+                self.blobs.remove(Shelf::Models, success.model.id()).await?;
+                return Err(error);
+            }
+        };
+        success.model.insert(&mut transaction, Some(lease.experiment)).await?;
+        for (listing, items) in &success.listings {
+            events::save_listing(&mut transaction, lease.experiment, *listing, items).await?;
+        }
+        sqlx::query(
+            "UPDATE experiments SET progress = $2, notes = $3, stop_reason = $4, scores = $5, failed_fits = $6
+             WHERE id = $1",
+        )
+        .bind(lease.experiment)
+        .bind(&success.progress)
+        .bind(&success.notes)
+        .bind(&success.stop_reason)
+        .bind(&success.scores)
+        .bind(&success.failed_fits)
+        .execute(&mut *transaction)
+        .await?;
+        experiments::end(&mut transaction, lease.experiment, Status::Succeeded, None).await?;
+        self.commit_events(transaction, lease).await
+    }
+
+    pub async fn fail(&self, lease: Lease, error: &str) -> Result<()> {
+        let (mut transaction, _) = self.begin_under(lease).await?;
+        experiments::end(&mut transaction, lease.experiment, Status::Failed, Some(error)).await?;
+        self.commit_events(transaction, lease).await
+    }
+
+    /// Hands the experiment back to the queue. This does not count against it.
+    pub async fn release(&self, lease: Lease) -> Result<()> {
+        let (mut transaction, _) = self.begin_under(lease).await?;
+        queue::requeue(&mut transaction, lease.experiment, 0).await?;
+        self.commit_events(transaction, lease).await?;
+        self.notices.send(Notice::Queued);
+        Ok(())
+    }
+}

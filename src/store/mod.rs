@@ -1,0 +1,120 @@
+//! Everything that outlives the process: records in SQL, and files beside them.
+//!
+//! A file is on disk before the record that points to it is committed, and is removed after it.
+
+mod blobs;
+mod database;
+mod datasets;
+mod events;
+mod experiments;
+mod id;
+mod leases;
+mod models;
+mod notices;
+mod page;
+mod queue;
+mod sweeps;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::path::Path;
+
+pub use blobs::Staged;
+pub use datasets::Dataset;
+pub use events::{Event, Follower, Listing, StatusChange};
+pub use experiments::{Experiment, FailedFits, Progress, Status};
+pub use id::Id;
+pub use leases::{Lease, Report, Success};
+pub use models::{NewModel, SavedModel};
+pub use notices::{Notice, Subscription};
+pub use page::{Page, PageRequest};
+pub use queue::Job;
+pub use sweeps::{StatusCounts, Sweep, SweepMember};
+
+use blobs::{Blobs, Shelf};
+use database::Database;
+use notices::Notices;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("there is no {kind} with the id `{id}`")]
+    NotFound { kind: &'static str, id: String },
+    /// The request is sound, but not for the record as it stands.
+    #[error("{0}")]
+    Conflict(String),
+    #[error("`after` is not a cursor of this list; pass the `next` of the page before")]
+    BadCursor,
+    #[error("the experiment was cancelled, or has passed to another worker")]
+    LeaseLost,
+    #[error("the database failed: {0}")]
+    Database(#[from] sqlx::Error),
+    #[error("the database cannot be brought up to date: {0}")]
+    Migration(#[from] sqlx::migrate::MigrateError),
+    #[error("the data folder cannot be read or written: {0}")]
+    Io(#[from] io::Error),
+    /// Gives no more than the place, since a record can hold cell values and this is logged.
+    #[error("a stored record is damaged in its `{0}`")]
+    Damaged(&'static str),
+}
+
+impl StoreError {
+    fn not_found(kind: &'static str, id: Id) -> Self {
+        Self::NotFound { kind, id: id.to_string() }
+    }
+}
+
+type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+/// A handle that is cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Store {
+    database: Database,
+    blobs: Blobs,
+    notices: Notices,
+}
+
+impl Store {
+    /// Creates what is absent in `folder`, and migrates the database.
+    pub async fn open(folder: &Path) -> Result<Self> {
+        let blobs = Blobs::open(folder)?;
+        let database = Database::open(&folder.canonicalize()?.join("menagerie.db")).await?;
+        Ok(Self { database, blobs, notices: Notices::default() })
+    }
+
+    /// An empty private file, which is removed unless it becomes a dataset.
+    pub fn stage(&self) -> Result<Staged> {
+        Ok(self.blobs.stage()?)
+    }
+
+    /// Subscribe before reading the state that `notice` is about, so that no change falls between the two.
+    pub fn subscribe(&self, notice: Notice) -> Subscription {
+        self.notices.subscribe(notice)
+    }
+
+    pub async fn check_ready(&self) -> Result<()> {
+        sqlx::query("SELECT 1 FROM experiments LIMIT 1").execute(self.database.reader()).await?;
+        self.stage().map(drop)
+    }
+
+    /// Removes the files that a crash left without a record, and counts them.
+    pub async fn collect_orphans(&self) -> Result<usize> {
+        let mut removed = self.blobs.clear_settled_staging().await?;
+        for (shelf, query) in [
+            (Shelf::Datasets, "SELECT 1 FROM datasets WHERE id = $1"),
+            (Shelf::Models, "SELECT 1 FROM models WHERE id = $1"),
+        ] {
+            for id in self.blobs.settled(shelf).await? {
+                if sqlx::query(query).bind(id).fetch_optional(self.database.reader()).await?.is_none() {
+                    self.blobs.remove(shelf, id).await?;
+                    removed += 1;
+                }
+            }
+        }
+        Ok(removed)
+    }
+
+    pub async fn close(&self) {
+        self.database.close().await;
+    }
+}

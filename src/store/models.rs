@@ -1,0 +1,116 @@
+//! A saved model is its file and a summary of it, so that listing models opens no file.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::{Map, Value};
+use sqlx::Row;
+use sqlx::any::AnyRow;
+use utoipa::ToSchema;
+
+use super::blobs::Shelf;
+use super::database::{Columns, Record, Transaction, to_json};
+use super::{Id, Page, PageRequest, Result, Store, StoreError};
+use crate::model::{Model, Summary};
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct SavedModel {
+    pub id: Id,
+    /// Null if the model was imported, or its experiment deleted.
+    pub experiment_id: Option<Id>,
+    /// The size of the model's file.
+    pub bytes: u64,
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Timestamp,
+    #[serde(flatten)]
+    #[schema(value_type = Summary)]
+    pub summary: Map<String, Value>,
+}
+
+impl Record for SavedModel {
+    const KIND: &'static str = "model";
+
+    fn read(row: &AnyRow) -> Result<Self> {
+        Ok(Self {
+            id: row.try_get("id")?,
+            experiment_id: row.try_get("experiment_id")?,
+            bytes: row.count("bytes")?,
+            created_at: row.time("created_at")?,
+            summary: row.json("summary")?,
+        })
+    }
+}
+
+/// A model in the form that is stored.
+#[derive(Debug)]
+pub struct NewModel {
+    id: Id,
+    file: Vec<u8>,
+    summary: String,
+}
+
+impl NewModel {
+    /// Encodes the whole model, so it belongs on a blocking thread.
+    pub fn of(model: &Model) -> Self {
+        Self { id: Id::fresh(), file: model.to_bytes(), summary: to_json(&model.summary()) }
+    }
+
+    pub(super) fn id(&self) -> Id {
+        self.id
+    }
+
+    pub(super) async fn insert(&self, transaction: &mut Transaction, experiment: Option<Id>) -> Result<()> {
+        sqlx::query(
+            "INSERT INTO models (id, experiment_id, bytes, summary, created_at)
+             SELECT $1, $2, $3, $4, now_ms FROM clock",
+        )
+        .bind(self.id)
+        .bind(experiment)
+        .bind(self.file.len() as i64)
+        .bind(&self.summary)
+        .execute(&mut **transaction)
+        .await?;
+        Ok(())
+    }
+}
+
+impl Store {
+    pub(super) async fn write_model_file(&self, model: &NewModel) -> Result<()> {
+        let mut staged = self.blobs.stage()?;
+        staged.append(&model.file).await?;
+        Ok(self.blobs.keep(staged, Shelf::Models, model.id).await?)
+    }
+
+    pub async fn import_model(&self, model: &NewModel) -> Result<Id> {
+        self.write_model_file(model).await?;
+        let mut transaction = self.database.begin().await?;
+        model.insert(&mut transaction, None).await?;
+        transaction.commit().await?;
+        Ok(model.id)
+    }
+
+    pub async fn model(&self, id: Id) -> Result<SavedModel> {
+        self.database.find("SELECT * FROM models WHERE id = $1", id).await
+    }
+
+    pub async fn models(&self, page: &PageRequest) -> Result<Page<SavedModel>> {
+        self.database.list("SELECT * FROM models WHERE id < $1 ORDER BY id DESC LIMIT $2", page).await
+    }
+
+    /// Where the file of a model that exists is.
+    pub async fn model_file(&self, id: Id) -> Result<PathBuf> {
+        self.model(id).await.map(|_| self.blobs.path(Shelf::Models, id))
+    }
+
+    pub async fn delete_model(&self, id: Id) -> Result<()> {
+        let mut transaction = self.database.begin().await?;
+        let deleted = sqlx::query("DELETE FROM models WHERE id = $1").bind(id).execute(&mut *transaction).await?;
+        if deleted.rows_affected() == 0 {
+            return Err(StoreError::not_found(SavedModel::KIND, id));
+        }
+        transaction.commit().await?;
+        self.blobs.remove(Shelf::Models, id).await?;
+        self.database.forget_deleted().await
+    }
+}
