@@ -19,3 +19,7 @@ pub mod evolve;
 pub mod store;
 
 pub mod worker;
+
+pub mod http;
+
+pub mod cli;

@@ -1,0 +1,29 @@
+//! The routes, a file for each resource. A handler's comment and annotation are its entry in the API's description.
+
+mod datasets;
+mod events;
+mod experiments;
+mod health;
+mod models;
+mod predict;
+mod sweeps;
+
+use axum::Json;
+use axum::http::{HeaderName, StatusCode, header};
+use utoipa_axum::router::OpenApiRouter;
+
+use super::Service;
+use crate::store::Id;
+
+pub fn routes() -> OpenApiRouter<Service> {
+    [datasets::routes, experiments::routes, events::routes, sweeps::routes, models::routes, predict::routes]
+        .into_iter()
+        .fold(health::routes(), |all, routes| all.merge(routes()))
+}
+
+/// The answer to a request that made something.
+type Made<T> = (StatusCode, [(HeaderName, String); 1], Json<T>);
+
+fn made<T>(status: StatusCode, collection: &str, id: Id, body: T) -> Made<T> {
+    (status, [(header::LOCATION, format!("/v1/{collection}/{id}"))], Json(body))
+}

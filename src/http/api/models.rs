@@ -1,0 +1,82 @@
+//! Listing, downloading, importing and deleting models.
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use tokio_util::io::ReaderStream;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::{Made, made};
+use crate::http::extract::{PageQuery, PathId};
+use crate::http::upload::{FileBytes, FileForm, Upload};
+use crate::http::{Problem, Service};
+use crate::store::{Page, PageRequest, SavedModel};
+
+pub fn routes() -> OpenApiRouter<Service> {
+    OpenApiRouter::new()
+        .routes(routes!(import_model, list_models))
+        .routes(routes!(get_model, delete_model))
+        .routes(routes!(download_model))
+}
+
+/// Import a model's file
+///
+/// The file is a download from a server, or comes from `menagerie fit`.
+#[utoipa::path(
+    post, path = "/v1/models", tag = "models",
+    request_body(content((FileBytes = "application/octet-stream"), (FileForm = "multipart/form-data"))),
+    responses((status = CREATED, description = "The model", body = SavedModel)),
+)]
+async fn import_model(State(service): State<Service>, upload: Upload) -> Result<Made<SavedModel>, Problem> {
+    let model = service.import_model(upload.into_memory().await?).await?;
+    Ok(made(StatusCode::CREATED, "models", model.id, model))
+}
+
+/// List models, newest first
+#[utoipa::path(
+    get, path = "/v1/models", tag = "models", params(PageQuery),
+    responses((status = OK, description = "A page of models", body = Page<SavedModel>)),
+)]
+async fn list_models(State(service): State<Service>, page: PageRequest) -> Result<Json<Page<SavedModel>>, Problem> {
+    Ok(Json(service.store.models(&page).await?))
+}
+
+/// Get a model's members and evaluation
+#[utoipa::path(
+    get, path = "/v1/models/{id}", tag = "models", params(PathId),
+    responses((status = OK, description = "The model", body = SavedModel)),
+)]
+async fn get_model(State(service): State<Service>, PathId(id): PathId) -> Result<Json<SavedModel>, Problem> {
+    Ok(Json(service.store.model(id).await?))
+}
+
+/// Delete a model and its file
+#[utoipa::path(
+    delete, path = "/v1/models/{id}", tag = "models", params(PathId),
+    responses((status = NO_CONTENT, description = "Deleted")),
+)]
+async fn delete_model(State(service): State<Service>, PathId(id): PathId) -> Result<StatusCode, Problem> {
+    service.delete_model(id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Download a model's file
+#[utoipa::path(
+    get, path = "/v1/models/{id}/file", tag = "models", params(PathId),
+    responses((
+        status = OK, description = "All that is needed to predict",
+        body = FileBytes, content_type = "application/octet-stream",
+    )),
+)]
+async fn download_model(State(service): State<Service>, PathId(id): PathId) -> Result<impl IntoResponse, Problem> {
+    let file = tokio::fs::File::open(service.store.model_file(id).await?).await?;
+    let headers = [
+        (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
+        (header::CONTENT_LENGTH, file.metadata().await?.len().to_string()),
+        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{id}.model\"")),
+    ];
+    Ok((headers, Body::from_stream(ReaderStream::with_capacity(file, 256 << 10))))
+}

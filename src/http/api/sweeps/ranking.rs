@@ -1,0 +1,91 @@
+//! A sweep's result: its experiments in order of score, and the same as a spreadsheet.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+use crate::data::spreadsheet_safe;
+use crate::evolve::sweep::{Effect, effects};
+use crate::metrics::{Estimate, Metric};
+use crate::store::{Id, Status, Sweep, SweepMember};
+
+#[derive(Serialize, ToSchema)]
+pub struct RankedSweep {
+    #[serde(flatten)]
+    sweep: Sweep,
+    /// The best first, and those without a score last.
+    experiments: Vec<Entry>,
+    /// The clearest first.
+    effects: Vec<Effect>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = SweepEntry)]
+struct Entry {
+    /// From 1; null without a score.
+    rank: Option<usize>,
+    id: Id,
+    status: Status,
+    /// Its point of the grid.
+    #[schema(value_type = Object)]
+    settings: Map<String, Value>,
+    /// The sweep's metric, from the evaluation of the experiment's model.
+    score: Option<f64>,
+    /// Every metric of that evaluation.
+    metrics: BTreeMap<String, Estimate>,
+    elapsed_s: Option<f64>,
+    model_id: Option<Id>,
+    error: Option<String>,
+}
+
+impl RankedSweep {
+    pub fn new(sweep: Sweep, members: Vec<SweepMember>) -> Self {
+        let metric = sweep.design.metric;
+        let mut experiments: Vec<_> = members.into_iter().map(|member| Entry::new(member, metric)).collect();
+        let scored: Vec<_> = experiments.iter().filter_map(|entry| Some((&entry.settings, entry.score?))).collect();
+        let effects = effects(&sweep.design.grid, &scored);
+        let merit = |entry: &Entry| entry.score.map_or(f64::NEG_INFINITY, |score| metric.oriented(score));
+        experiments.sort_by(|a, b| merit(b).total_cmp(&merit(a)));
+        for (rank, entry) in (1..).zip(&mut experiments) {
+            entry.rank = entry.score.map(|_| rank);
+        }
+        Self { sweep, experiments, effects }
+    }
+
+    pub fn to_csv(&self) -> csv::Result<Vec<u8>> {
+        let (design, mut bytes) = (&self.sweep.design, Vec::new());
+        let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(&mut bytes);
+        let settings: Vec<_> = design.grid.keys().map(|setting| spreadsheet_safe(setting)).collect();
+        let (first, last) = (["rank", "id", "status"], ["elapsed_s", "model_id", "error"]);
+        writer.serialize((first, settings, ["score", "low", "high"], Metric::ALL.map(Metric::name), last))?;
+        for entry in &self.experiments {
+            let settings: Vec<_> = design.grid.keys().map(|setting| entry.settings.get(setting).map(cell)).collect();
+            let estimate = entry.metrics.get(design.metric.name());
+            writer.serialize((
+                (entry.rank, entry.id, entry.status),
+                settings,
+                (entry.score, estimate.map(|estimate| estimate.low), estimate.map(|estimate| estimate.high)),
+                Metric::ALL.map(|metric| entry.metrics.get(metric.name()).map(|estimate| estimate.value)),
+                (entry.elapsed_s, entry.model_id, entry.error.as_deref().map(spreadsheet_safe)),
+            ))?;
+        }
+        writer.flush()?;
+        drop(writer);
+        Ok(bytes)
+    }
+}
+
+impl Entry {
+    fn new(member: SweepMember, metric: Metric) -> Self {
+        let SweepMember { id, status, settings, scores: metrics, elapsed_s, model_id, error } = member;
+        let score = metrics.get(metric.name()).map(|estimate| estimate.value);
+        Self { rank: None, id, status, settings, score, metrics, elapsed_s, model_id, error }
+    }
+}
+
+/// Text as itself, and anything else as JSON.
+fn cell(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), |text| spreadsheet_safe(text).into())
+}

@@ -1,0 +1,104 @@
+//! What the service does, apart from how it is asked: the steps that join the store to the engine.
+//! Handlers and the demo both go through here.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+
+use super::Problem;
+use super::model_cache::ModelCache;
+use crate::data::{self, Limits, ReadOptions, Source};
+use crate::evolve::Params;
+use crate::evolve::sweep::SweepRequest;
+use crate::model::Model;
+use crate::store::{Dataset, Experiment, Id, NewModel, SavedModel, Staged, Store, StoreError};
+
+const MAX_NAME_CHARACTERS: usize = 200;
+
+/// A handle that is cheap to clone.
+#[derive(Clone)]
+pub struct Service {
+    pub store: Store,
+    pub(super) limits: Limits,
+    /// Ends event streams, which would otherwise hold the server open.
+    pub(super) shutdown: CancellationToken,
+    models: Arc<ModelCache<Id, Model>>,
+}
+
+impl Service {
+    pub fn new(store: Store, limits: Limits, model_cache_bytes: usize, shutdown: CancellationToken) -> Self {
+        Self { store, limits, shutdown, models: Arc::new(ModelCache::new(model_cache_bytes)) }
+    }
+
+    /// Keeps the file only if it reads as a table.
+    pub async fn add_dataset(&self, name: &str, mut file: Staged, options: ReadOptions) -> Result<Dataset, Problem> {
+        check_name(name)?;
+        let (path, limits, reading) = (file.flushed_path().await?, self.limits.clone(), options.clone());
+        let profile = spawn_blocking(move || data::profile(Source::Path(&path), &reading, &limits)).await??;
+        let id = self.store.add_dataset(name, file, &options, &profile).await?;
+        Ok(self.store.dataset(id).await?)
+    }
+
+    pub async fn submit(&self, settings: Map<String, Value>) -> Result<Experiment, Problem> {
+        let dataset = self.dataset_named_in(&settings).await?;
+        let params = Params::resolve(settings, &dataset.profile)?;
+        dataset.profile.check_target(&params.target, &self.limits)?;
+        Ok(self.store.submit(dataset.id, &params).await?)
+    }
+
+    pub async fn submit_sweep(&self, request: SweepRequest) -> Result<Id, Problem> {
+        check_name(request.name.as_deref().unwrap_or_default())?;
+        let Dataset { id, profile, .. } = self.dataset_named_in(&request.base).await?;
+        let limits = self.limits.clone();
+        let plan = spawn_blocking(move || {
+            let plan = request.plan(&profile)?;
+            profile.check_target(&plan.points[0].params.target, &limits)?;
+            Ok::<_, Problem>(plan)
+        });
+        Ok(self.store.submit_sweep(id, &plan.await??).await?)
+    }
+
+    async fn dataset_named_in(&self, settings: &Map<String, Value>) -> Result<Dataset, Problem> {
+        let text = settings.get("dataset_id").and_then(Value::as_str);
+        let text = text.ok_or_else(|| Problem::unprocessable("`dataset_id` is required: the `id` of an upload"))?;
+        let unknown = || Problem::unprocessable(format!("`dataset_id`: there is no dataset with the id `{text}`"));
+        match self.store.dataset(text.parse().map_err(|_| unknown())?).await {
+            Err(StoreError::NotFound { .. }) => Err(unknown()),
+            found => Ok(found?),
+        }
+    }
+
+    /// A model that is in the cache costs no query.
+    pub async fn model(&self, id: Id) -> Result<Arc<Model>, Problem> {
+        let load = async {
+            let file = tokio::fs::read(self.store.model_file(id).await?).await?;
+            let model = spawn_blocking(move || Model::from_bytes(&file)).await?;
+            // The loader's own message could quote the file, which holds a user's labels.
+            let model = model.map_err(|_| Problem::internal(format!("the stored file of model `{id}` is damaged")))?;
+            let bytes = model.bytes();
+            Ok((model, bytes))
+        };
+        self.models.get(id, load).await
+    }
+
+    pub async fn import_model(&self, file: Vec<u8>) -> Result<SavedModel, Problem> {
+        let model = spawn_blocking(move || Model::from_bytes(&file).map(|model| NewModel::of(&model))).await?;
+        let id = self.store.import_model(&model.map_err(Problem::unprocessable)?).await?;
+        Ok(self.store.model(id).await?)
+    }
+
+    pub async fn delete_model(&self, id: Id) -> Result<(), Problem> {
+        let deleted = self.store.delete_model(id).await;
+        self.models.remove(id);
+        Ok(deleted?)
+    }
+}
+
+fn check_name(name: &str) -> Result<(), Problem> {
+    if name.chars().count() <= MAX_NAME_CHARACTERS && !name.contains(char::is_control) {
+        return Ok(());
+    }
+    Err(Problem::unprocessable(format!("`name` must be one line of at most {MAX_NAME_CHARACTERS} characters")))
+}
