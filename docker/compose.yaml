@@ -1,0 +1,22 @@
+# MENAGERIE_TOKEN=... docker compose -f docker/compose.yaml up --build
+name: menagerie
+
+services:
+  menagerie:
+    build:
+      context: ..
+      dockerfile: docker/Dockerfile
+    image: menagerie
+    environment:
+      MENAGERIE_TOKEN: ${MENAGERIE_TOKEN:?set MENAGERIE_TOKEN to a long random secret}
+    ports:
+      # The token travels in the clear, so put a TLS proxy in front before opening this to other machines.
+      - 127.0.0.1:8080:8080
+    volumes:
+      - data:/data
+    read_only: true
+    cap_drop: [ALL]
+    restart: unless-stopped
+
+volumes:
+  data:
