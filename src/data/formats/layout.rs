@@ -176,15 +176,18 @@ fn row_with_names(head: &[HeadRow], schema: &Schema) -> Option<usize> {
 
 /// Passes titles, export details and group names: sparse rows that a full header follows.
 fn table_start(head: &[HeadRow]) -> usize {
-    let mut widths: Vec<usize> = head[head.len() / 2..].iter().map(|row| row.cells.len()).collect();
-    widths.sort_unstable();
-    let width = widths[widths.len() / 2];
-    let fullest = head.iter().map(|row| row.filled).max().unwrap_or(0);
+    let typical = |measure: fn(&HeadRow) -> usize| {
+        let mut measures: Vec<usize> = head[head.len() / 2..].iter().map(measure).collect();
+        measures.sort_unstable();
+        measures[measures.len() / 2]
+    };
+    let (width, usually_filled) = (typical(|row| row.cells.len()), typical(|row| row.filled));
+    let fullest = head.iter().map(|row| row.filled.min(width)).max().unwrap_or(0);
     let is_sparse = |row: &HeadRow| {
         let is_index_header = row.cell(0).is_empty() && row.filled + 1 == width;
         let is_short_header = row.cells.len() + 1 == width && row.filled > 1 && !row.sorts.contains(&Sort::Value);
-        let has_few_cells = 3 * row.filled <= 2 * fullest && !is_index_header && !is_short_header;
-        has_few_cells || (row.is_comment() && row.cells.len() != width)
+        let has_few_cells = 3 * row.filled <= 2 * fullest && row.filled < usually_filled.max(2);
+        (has_few_cells && !is_index_header && !is_short_header) || (row.is_comment() && row.cells.len() != width)
     };
     let sparse = head.iter().take_while(|row| is_sparse(row)).count();
     let heads_table = |start: usize| {

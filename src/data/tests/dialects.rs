@@ -117,6 +117,12 @@ fn an_unnamed_index_is_an_identifier() {
 }
 
 #[test]
+fn a_remark_beside_the_table_is_not_its_header() {
+    let profile = read("colour,shape,\nred,round,\nblue,flat,check this\nred,flat,\nred,round,\n");
+    assert_eq!((names(&profile), profile.rows), (vec!["colour", "shape", "column_3"], 4));
+}
+
+#[test]
 fn a_last_row_of_the_level_total_is_data() {
     assert_eq!(read("surgery,age,y\nPartial,61,good\nPartial,70,poor\nTotal,66,good\n").rows, 3);
 }
@@ -125,6 +131,7 @@ fn a_last_row_of_the_level_total_is_data() {
 fn a_damaged_file_is_refused_with_its_cause() {
     assert_mentions(&refusal("a,a,y\n1,2,3\n"), &["`a`", "repeated"]);
     assert_mentions(&refusal("a,b,y\r\n1,2,3\r\n\r\n4,5\r\n6,7,8\r\n"), &["line 4", "2 cells", "has 3"]);
+    assert_mentions(&refusal("a,b\n1,2\n3,4\n5,x,7\n8,9\n"), &["line 4", "3 cells"]);
     assert_mentions(&refusal("a,b\nx,y,z\nq,r,s\n"), &["line 2"]);
     assert_mentions(&refusal("a,y\n1,x\n2,\"z\n3,x\n"), &["line 3", "never closed"]);
     assert_mentions(&refusal("text\ty\n\"so\t1\nit\t0\n\"goes\t1\n"), &["line 2", "never closed"]);
