@@ -8,6 +8,7 @@ mod layers;
 mod models;
 mod openapi;
 mod process;
+mod reading;
 mod readme;
 mod restarts;
 mod server;
