@@ -190,7 +190,7 @@ pub fn with(mut base: Value, changes: Value) -> Value {
 /// Settings for a repeatable search of generations 0 to 3.
 pub fn quick(dataset: &str) -> Value {
     json!({
-        "dataset_id": dataset, "target": "Class", "preset": "classic", "learners": ["logistic"],
+        "dataset_id": dataset, "target": "Class", "preset": "classic", "learners": ["naive_bayes"],
         "population_size": 4, "folds": 3, "generations": 3, "patience": null, "seed": 1,
     })
 }
