@@ -15,3 +15,11 @@ pub mod learners;
 pub mod model;
 
 pub mod evolve;
+
+pub mod store;
+
+pub mod worker;
+
+pub mod http;
+
+pub mod cli;
