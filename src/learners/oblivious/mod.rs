@@ -79,7 +79,7 @@ impl Default for ObliviousGbdt {
             leaf_steps: 1,
             linear_leaves: false,
             split_score: SplitScore::Newton,
-            split_noise: 1.0,
+            split_noise: 0.5,
             row_fraction: 0.6,
             feature_fraction: 1.0,
             max_bins: 128,
