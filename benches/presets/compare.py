@@ -31,7 +31,7 @@ def ours(options: argparse.Namespace, table: Table, settings: dict[str, Any]) ->
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch) / "model"
         fit = ["fit", table.folder / "train.csv.gz", "--target", table.target, "--params", json.dumps(settings)]
-        commands = [fit + ["--out", model, "--threads", str(options.threads)]]
+        commands: list[list[Any]] = [fit + ["--out", model, "--threads", str(options.threads)]]
         commands.append(["predict", model, table.folder / "test.csv.gz"])
         started = time.perf_counter()
         for command in commands:

@@ -74,7 +74,7 @@ fn entries(shape: &Shape) -> Vec<(Family, f64, Extras, Value)> {
         (Mlp, 1.0, Extras::Encodings, json!({"layers": layers, "width": 32, "activation": "relu", "scaling": "quantile", "epochs": epochs, "batch": batch, "weight_decay": 1.5 * decay, "waves": waves})),
         (Logistic, 1.2, Extras::CrowdedCrosses, json!({"penalty": 4, "tolerance": 0.001})),
         (Gbdt, 1.5, Extras::CrowdedCrosses, json!({"learning_rate": 0.04, "leaves": leaves, "min_leaf_rows": leaf_rows, "feature_share": 0.25, "row_share": 0.8, "max_bins": 64, "category_smoothing": 50, "min_group_rows": 100})),
-        (Svm, 0.5, Extras::None, json!({"scaling": "robust"})),
+        (Svm, 0.5, Extras::None, json!({"scaling": "quantile", "gamma": 1.5})),
         (ObliviousGbdt, 1.5, Extras::None, json!({"learning_rate": 0.07, "depth": depth - 2, "linear_leaves": true, "feature_fraction": (2.0 * features).min(1.0), "one_hot_levels": 10})),
         (Logistic, 0.6, Extras::None, json!({"penalty": 3, "l1_ratio": 0.5, "scaling": "robust", "spline_pieces": 6, "spline_scale": 3})),
         (Knn, 0.4, Extras::None, json!({"scaling": "quantile", "distance_power": 3})),
@@ -88,7 +88,7 @@ fn entries(shape: &Shape) -> Vec<(Family, f64, Extras, Value)> {
         (RandomForest, 0.6, Extras::Encodings, json!({"trees": 120, "min_leaf_rows": 2 + shape.rows / 4000})),
         (Gbdt, 1.2, Extras::Encodings, json!({"learning_rate": 0.05, "leaves": 2 * leaves, "min_leaf_rows": 3, "feature_share": features, "random_thresholds": true, "l1": 0.3})),
         (Svm, 0.5, Extras::None, json!({"c": 30, "gamma": 0.3})),
-        (Svm, 0.5, Extras::None, json!({"c": 3, "gamma": (30.0 / shape.features() as f64).clamp(1.5, 8.0), "scaling": "quantile"})),
+        (Svm, 0.5, Extras::None, json!({"c": 3, "gamma": (40.0 / (shape.features() as f64).powf(1.2)).clamp(0.7, 8.0), "scaling": "robust"})),
         (Gbdt, 0.7, Extras::None, json!({"learning_rate": 0.12, "max_depth": 1, "feature_share": features, "row_share": 0.6})),
     ]
 }
