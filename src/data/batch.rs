@@ -71,8 +71,10 @@ fn check_strays(cells: &Surveyed, kind: Kind, had_strays: bool, notes: &mut Vec<
 
 /// `12%` is 0.12, so adding or dropping the sign would be wrong a hundredfold.
 fn check_percent(cells: &Surveyed, style: &NumberStyle) -> Result<()> {
-    if style.percent && style.fraction && cells.survey.percents == 0 {
-        let bare = |meaning| matches!(meaning, Meaning::Number(number) if number.written.abs() > 1.0);
+    if style.percent && cells.survey.percents < cells.survey.numbers {
+        let most = if style.fraction { 1.0 } else { 10.0 };
+        let bare =
+            |meaning| matches!(meaning, Meaning::Number(number) if !number.percent && number.written.abs() > most);
         wrong_kind(cells, "percentages, written as 12% or 0.12", cells.locate(bare).next())
     } else if !style.percent && !style.fraction && 2 * cells.survey.percents > cells.survey.numbers {
         let signed = |meaning| matches!(meaning, Meaning::Number(number) if number.percent);

@@ -81,6 +81,10 @@ pub fn level_key(text: &str) -> Cow<'_, str> {
     if text.bytes().all(|byte| byte.is_ascii_digit()) {
         return text[text.len() - text.trim_start_matches('0').len().max(1)..].into();
     }
+    // `038.9` and `38.9` are different diagnoses.
+    if text.starts_with('0') && text.as_bytes().get(1).is_some_and(u8::is_ascii_digit) {
+        return fold(text);
+    }
     // `12E3` is a code.
     let is_float = text.contains(['.', '+', '-']) && text.ends_with(|last: char| last.is_ascii_digit());
     let decimal = Decimal::parse(text.as_bytes()).map(|decimal| decimal.number().written);

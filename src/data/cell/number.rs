@@ -50,7 +50,9 @@ impl Number {
     fn signed(text: &str) -> Option<Self> {
         let text = without_currency(text);
         let bracketed = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
-        let negated = bracketed.or_else(|| text.strip_prefix('-')).or_else(|| text.strip_suffix('-'));
+        // `2-` is a grade.
+        let trailing = || text.strip_suffix('-').filter(|rest| rest.len() > 1);
+        let negated = bracketed.or_else(|| text.strip_prefix('-')).or_else(trailing);
         let body = without_currency(negated.or_else(|| text.strip_prefix('+')).unwrap_or(text));
         let share = body.strip_suffix('%');
         let (size, form) = unsigned(share.map_or(body, str::trim_end))?;

@@ -94,12 +94,16 @@ impl<'a> Object<'a> {
     /// The array of rows, if this object wraps one.
     fn rows(&self) -> Option<Result<&'a str>> {
         let wraps = |key: &str, value: &str| match value.strip_prefix('[') {
-            Some(items) => key == "rows" || (self.0.len() == 1 && items.trim_start().starts_with('{')),
+            Some(items) => {
+                key == "rows"
+                    || ((self.0.len() == 1 || matches!(key, "data" | "records" | "results"))
+                        && items.trim_start().starts_with('{'))
+            }
             None => key == "rows" && self.0.len() == 1,
         };
         let at = self.0.iter().position(|(key, value)| wraps(&key.0, value.get()))?;
         Some(match self.0.get(usize::from(at == 0)) {
-            Some((other, _)) => Err(invalid(format!("the field {} beside `rows` is unknown", quoted(&other.0)))),
+            Some((other, _)) => Err(invalid(format!("the field {} beside the rows is unknown", quoted(&other.0)))),
             None if !self.0[at].1.get().starts_with('[') => Err(invalid("`rows` must be an array of objects")),
             None => Ok(self.0[at].1.get()),
         })

@@ -93,26 +93,33 @@ impl Layout {
             ));
         }
         if has_header {
-            layout.pass_header(body);
+            let may_be_data = !layout.plain_header && (0..first.cells.len()).any(|column| recurs(first, body, column));
+            if may_be_data && request.options.header.is_none() && request.schema.is_none() {
+                layout
+                    .notes
+                    .push("The first row was taken as column names; set header=false if it is data.".to_owned());
+            }
+            layout.pass_header(body, request.schema.is_some());
         } else {
             layout.name_by_position(positions, request)?;
         }
         Ok(layout)
     }
 
-    fn pass_header(&mut self, body: &[HeadRow]) {
+    fn pass_header(&mut self, body: &[HeadRow], is_batch: bool) {
         self.first_row += 1;
         // R writes row numbers with no name above them.
-        let numbered = |(row, number): (&HeadRow, usize)| {
-            row.cells.len() == self.names.len() + 1
-                && !row.cell(self.names.len()).is_empty()
-                && row.cell(0).parse() == Ok(number)
+        let number = |row: &HeadRow| row.cell(0).parse::<usize>().ok();
+        let numbered = |row: &HeadRow| {
+            row.cells.len() == self.names.len() + 1 && !row.cell(self.names.len()).is_empty() && number(row).is_some()
         };
-        if body.len() > 2 && body.iter().zip(1..).all(numbered) {
+        if body.len() > 2 && body.iter().all(numbered) && body.is_sorted_by(|a, b| number(a) < number(b)) {
             self.names.insert(0, String::new());
         }
         if let [second, rest @ ..] = body
             && is_units(second, rest)
+            // A row to predict that is dropped shifts every later answer, so one odd word is not enough.
+            && (!is_batch || second.filled > 1 || second.cells.iter().any(|cell| cell.starts_with(['(', '['])))
         {
             self.first_row += 1;
             self.notes.push(format!(
@@ -190,6 +197,16 @@ fn table_start(head: &[HeadRow]) -> usize {
         (has_few_cells && !is_index_header && !is_short_header) || (row.is_comment() && row.cells.len() != width)
     };
     let sparse = head.iter().take_while(|row| is_sparse(row)).count();
+    // A full row can still be a title: one with a date in it, above a row of names.
+    let is_date = |cell: &&String| matches!(Meaning::of(cell, &Gaps::default()), Meaning::Date(_));
+    if let [title, names, body @ ..] = &head[sparse..]
+        && title.cells.iter().filter(is_date).count() == 1
+        && names.filled == width
+        && !names.sorts.contains(&Sort::Value)
+        && names_over_values(names, body) > 0
+    {
+        return sparse + 1;
+    }
     let heads_table = |start: usize| {
         let (first, body) = (&head[start], &head[start + 1..]);
         let values = (0..width).filter(|&column| holds_values(body, column)).count();

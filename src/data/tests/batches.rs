@@ -96,3 +96,17 @@ fn a_model_of_a_file_with_no_header_reads_it_with_or_without_the_target() {
     }
     assert_mentions(&batch(training, "column_2", "1,2,3,4\n").unwrap_err().to_string(), &["3 columns", "has 4"]);
 }
+
+#[test]
+fn a_percentage_above_a_hundred_does_not_hide_a_dropped_sign() {
+    let training = "share,y\n20%,a\n149%,b\n35%,a\n";
+    for file in ["share\n25\n", "share\n25%\n25\n"] {
+        assert_mentions(&batch(training, "y", file).unwrap_err().to_string(), &["share", "percentages"]);
+    }
+}
+
+#[test]
+fn a_stray_word_in_the_first_row_to_predict_is_not_a_unit() {
+    let table = batch("x,y\n1,a\n2,b\n3,a\n", "y", "x,note\nn.d.,\n1,\n2,\n3,\n4,\n").unwrap();
+    assert_eq!(values(&table), json!([[null, 1.0, 2.0, 3.0, 4.0]]));
+}

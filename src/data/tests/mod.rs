@@ -3,6 +3,7 @@
 mod batches;
 mod cells;
 mod dialects;
+mod exports;
 mod formats;
 mod fuzz;
 mod kinds;

@@ -73,6 +73,8 @@ impl<'a> Conventions<'a> {
                 (commas == 0 && self.delimiter == Some(Delimiter::Comma) && delimiter != self.delimiter)
                     .then_some(Point)
             }
+            // Those who separate with semicolons mostly write 2.050 for two thousand and fifty.
+            (_, None) if self.delimiter == Some(Delimiter::Semicolon) => None,
             (_, None) => (commas == 0 || self.delimiter == Some(Delimiter::Comma)).then_some(Point),
         };
         let example = |mark: DecimalMark| {

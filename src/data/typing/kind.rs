@@ -55,7 +55,9 @@ pub fn by_content(column: &Surveyed) -> Kind {
 fn is_date_name(name: &str) -> bool {
     let is_date =
         |word: &str| ["date", "datetime", "timestamp", "dob"].iter().any(|known| known.eq_ignore_ascii_case(word));
-    name.ends_with("Date") || name.split(|character: char| !character.is_alphabetic()).any(is_date)
+    let is_running_total = name.to_lowercase().replace([' ', '_', '-'], "").ends_with("todate");
+    !is_running_total
+        && (name.ends_with("Date") || name.split(|character: char| !character.is_alphabetic()).any(is_date))
 }
 
 /// Tells identifiers, codes and free text from measurements and categories.

@@ -182,7 +182,14 @@ impl<'a> Surveyed<'a> {
     }
 
     pub fn into_moments(self, order: Option<DateOrder>) -> Vec<f64> {
+        const YEAR: f64 = 365.25 * 86_400.0;
+        // Nobody is born in the future: in a column of births, 1/13/40 is 1940. A due date is less than a year off.
+        let name = self.cells.name.to_lowercase();
+        let is_birth =
+            name.contains("birth") || name.split(|letter: char| !letter.is_alphabetic()).any(|word| word == "dob");
+        let latest = if is_birth { jiff::Timestamp::now().as_second() as f64 + YEAR } else { f64::INFINITY };
         self.into_floats(|meaning| match meaning {
+            Meaning::Date(moment) if moment.seconds(order) > latest => moment.seconds(order) - 100.0 * YEAR,
             Meaning::Date(moment) => moment.seconds(order),
             Meaning::Number(number) => moment_from_number(number.written).unwrap_or(f64::NAN),
             _ => f64::NAN,
