@@ -72,6 +72,11 @@ impl Blobs {
         Ok(Self { root: root.into() })
     }
 
+    pub fn is_empty(&self) -> io::Result<bool> {
+        let first = |shelf: Shelf| std::fs::read_dir(self.root.join(shelf.name())).map(|mut files| files.next());
+        Ok(first(Shelf::Datasets)?.is_none() && first(Shelf::Models)?.is_none())
+    }
+
     pub fn path(&self, shelf: Shelf, id: Id) -> PathBuf {
         self.root.join(shelf.name()).join(id.to_string())
     }

@@ -78,7 +78,15 @@ impl Store {
     /// Creates what is absent in `folder`, and migrates the database.
     pub async fn open(folder: &Path) -> Result<Self> {
         let blobs = Blobs::open(folder)?;
-        let database = Database::open(&folder.canonicalize()?.join("menagerie.db")).await?;
+        let path = folder.canonicalize()?.join("menagerie.db");
+        // With a new database every stored file would look like an orphan, and be removed.
+        if !path.try_exists()? && !blobs.is_empty()? {
+            return Err(std::io::Error::other(
+                "menagerie.db is missing; restore it, or move datasets/ and models/ away",
+            )
+            .into());
+        }
+        let database = Database::open(&path).await?;
         Ok(Self { database, blobs, notices: Notices::default() })
     }
 

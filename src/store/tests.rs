@@ -169,3 +169,12 @@ async fn every_file_is_private_to_its_owner() {
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0, "{path:?}");
     }
 }
+
+#[tokio::test]
+async fn stored_files_are_not_opened_without_their_database() {
+    let folder = TempDir::new().unwrap();
+    std::fs::create_dir(folder.path().join("models")).unwrap();
+    std::fs::write(folder.path().join("models/kept"), "a model").unwrap();
+    assert!(Store::open(folder.path()).await.is_err());
+    assert!(!folder.path().join("menagerie.db").exists());
+}
