@@ -17,12 +17,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import rival_classic
-import rival_svm
 from numpy.typing import NDArray
 from sklearn.metrics import accuracy_score, matthews_corrcoef
-from table import Table, load
 from threadpoolctl import threadpool_limits
+
+import rival_classic
+import rival_svm
+from table import Table, load
 
 SEEDS = 3
 

@@ -19,6 +19,7 @@ from sklearn.metrics import matthews_corrcoef
 from sklearn.model_selection import StratifiedKFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
+
 from table import Table
 
 POPULATION, GENERATIONS, FOLDS = 32, 10, 5

@@ -12,6 +12,7 @@ from deap import base, creator, tools
 from numpy.typing import NDArray
 from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 from sklearn.svm import SVC
+
 from table import Table
 
 SETTINGS: dict[str, Any] = {"preset": "svm"}
