@@ -17,7 +17,9 @@ use crate::model::Weighting;
 /// A member with less of the weight costs more to serve than it adds.
 const SMALLEST_SHARE: f32 = 0.015;
 /// About how many passes over the rows it takes to score an ensemble by any metric.
-const SCORING_PASSES: usize = 200;
+const SCORING_PASSES: usize = 64;
+/// Rows × passes that the choices on first halves may take together: a few hundredths of a second.
+const WORK: usize = 48_000_000;
 
 pub struct Choice {
     pub shares: Shares,
@@ -32,7 +34,10 @@ impl Choice {
             let merits: Vec<f64> = hall.iter().map(|best| judge.merit(judge.fitness(&best.genome, rows))).collect();
             hall[selection::ranking(&merits)[0]].genome.clone()
         };
-        Self { shares: hall[0].genome.shares(), ..Self::replay(judge, SCORING_PASSES, choose) }
+        Self {
+            shares: hall[0].genome.shares(),
+            ..Self::replay(judge, SCORING_PASSES * hall.len() * judge.archive.split.truth.classes, choose)
+        }
     }
 
     /// The mean of many greedy selections from the archive.
@@ -43,7 +48,10 @@ impl Choice {
     pub fn consensus(judge: &Judge, portfolio: &[GeneId], tries: usize) -> Self {
         let (truth, most) = (&judge.archive.split.truth, judge.task.params.ensemble_size.max);
         let select = |pool: &[Arc<Gene>]| {
-            Self::replay(judge, pool.len(), |rows| greedy::grow(Genome::default(), most, pool, judge, rows))
+            let passes = greedy::passes(pool.len(), judge);
+            // A very long ensemble on very many rows would not be chosen in time, and would gain nothing.
+            let length = most.min((4 * WORK / (truth.rows() * passes)).max(16));
+            Self::replay(judge, length * passes, |rows| greedy::grow(Genome::default(), length, pool, judge, rows))
         };
         let all: Vec<_> = judge.archive.entries().map(|entry| entry.gene.clone()).collect();
         let fixed: Vec<_> = all.iter().filter(|gene| portfolio.contains(&gene.id)).cloned().collect();
@@ -61,13 +69,13 @@ impl Choice {
         Self { shares, replayed: Probabilities::mix(parts.map(|(choice, part)| (&choice.replayed, part))) }.pruned(most)
     }
 
-    /// Averages `choose` over several halves of the rows. It costs about `passes` for each place.
+    /// Averages `choose` over several halves of the rows.  One choice takes about `passes` over them.
     fn replay(judge: &Judge, passes: usize, choose: impl Fn(&Truth) -> Genome + Sync) -> Self {
         let split = &judge.archive.split;
         let is_quick = judge.task.params.ensemble_weighting_method == Weighting::Unweighted;
-        let passes = passes + if judge.is_plain_log_loss() { 0 } else { SCORING_PASSES * split.truth.classes };
+
         // The more rows, the less the choices differ.
-        let halvings = (3_000_000 / (split.truth.rows() * passes)).clamp(1, if is_quick { 20 } else { 2 });
+        let halvings = (WORK / (split.truth.rows() * passes)).clamp(1, if is_quick { 20 } else { 2 });
         let halve = |index| {
             let [first, second] = split.halves(judge.task.seed("replay").at(index));
             let choices: [Genome; 2] = rayon::join(|| choose(&first), || choose(&second)).into();

@@ -13,6 +13,19 @@ use crate::metrics::Truth;
 /// Log loss is the cheapest guide. Under another fitness it picks this many finalists for each place.
 const FINALISTS: usize = 3;
 
+/// Beyond this many predictions, scoring finalists takes too long and log loss decides alone.
+const MOST_SCORED: usize = 50_000;
+
+/// About how many passes over the rows one place takes.
+pub fn passes(pool: usize, judge: &Judge) -> usize {
+    pool + if has_finalists(judge) { 64 * FINALISTS * judge.archive.split.truth.classes } else { 0 }
+}
+
+fn has_finalists(judge: &Judge) -> bool {
+    let truth = &judge.archive.split.truth;
+    !judge.is_plain_log_loss() && truth.rows() * truth.classes <= MOST_SCORED
+}
+
 /// Adds to `genome` the best of `pool`, on the rows that `truth` gives weight to, until it has `length` genes.
 pub fn grow(mut genome: Genome, length: usize, pool: &[Arc<Gene>], judge: &Judge, truth: &Truth) -> Genome {
     let hits = |gene: &Gene| judge.archive.entry(gene).hits.as_slice();
@@ -23,7 +36,7 @@ pub fn grow(mut genome: Genome, length: usize, pool: &[Arc<Gene>], judge: &Judge
         let likelihoods: Vec<f64> =
             candidates.iter().map(|hits| log_likelihood(&total, hits, &truth.weights)).collect();
         let mut finalists = ranked(&likelihoods);
-        if !judge.is_plain_log_loss() {
+        if has_finalists(judge) {
             let merit = |&candidate: &u32| {
                 let trial = Genome([genome.0.as_slice(), std::slice::from_ref(&pool[candidate as usize])].concat());
                 judge.merit(judge.penalised(&trial, &judge.archive.mix(&trial.shares()), truth))

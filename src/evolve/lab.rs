@@ -36,10 +36,10 @@ pub struct Tally {
 }
 
 impl Lab {
-    pub fn new(task: Task, pool: TrainingPool, deadline: Option<Instant>) -> Self {
+    pub fn new(task: Task, pool: TrainingPool, deadline: Option<Instant>, stop: &Stop) -> Self {
         let split = Split::new(&task, 0, task.params.repeats);
         let budget = Budget::new(&task, &split, deadline, pool.threads());
-        let space = GeneSpace::new(&task, &budget.shape);
+        let space = GeneSpace::new(&task, &budget.shape, stop);
         Self {
             task,
             pool,

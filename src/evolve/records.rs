@@ -7,7 +7,7 @@ use super::settings::Resplit;
 const HALL_SIZE: usize = 10;
 /// How many of the latest distinct champions meet in the final, where splits change.
 const MOST_CHAMPIONS: usize = 24;
-/// Where rows are redrawn, a gain counts as progress only beyond this many standard errors.
+/// Where rows are redrawn, a gain in log loss counts as progress only beyond this many standard errors.
 const NOISE: f64 = 1.0;
 
 #[derive(Clone, Debug)]
@@ -46,9 +46,9 @@ impl Records {
         let previous = self.hall.first().map(|best| best.genome.id());
         self.admit(generation, judge);
         let mut improved = previous != Some(self.hall[0].genome.id());
-        if improved && resplit == Resplit::Rows {
+        if improved && resplit == Resplit::Rows && judge.is_plain_log_loss() {
             let hits = truth.hits(&judge.predictions(&self.hall[0].genome));
-            improved = self.milestone.is_empty() || standard_errors_gained(&self.milestone, &hits).abs() > NOISE;
+            improved = self.milestone.is_empty() || standard_errors_gained(&self.milestone, &hits) > NOISE;
             if improved {
                 self.milestone = hits;
             }

@@ -98,7 +98,7 @@ impl Search {
         let stop = run.stop.until(deadline);
         let task = run.pool.install(|| Task::new(data, params, &stop))?;
         Ok(Self {
-            lab: Lab::new(task, run.pool, deadline),
+            lab: Lab::new(task, run.pool, deadline, &stop),
             guide: Guide::default(),
             records: Records::default(),
             generation: 0,
@@ -287,7 +287,11 @@ impl Search {
             );
         }
         let regrow = |(_, individual): &mut (usize, &mut Individual)| {
-            let length = if params.greedy { params.ensemble_size.max } else { individual.genome.0.len() + 1 };
+            let length = match self.stop.check() {
+                Ok(()) if params.greedy => params.ensemble_size.max,
+                Ok(()) => individual.genome.0.len() + 1,
+                Err(_) => params.ensemble_size.min,
+            };
             **individual = Individual::of(greedy::grow(individual.genome.clone(), length, &pool, &judge, environment));
         };
         self.lab.pool.install(|| changed.par_iter_mut().for_each(regrow));

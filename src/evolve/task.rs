@@ -100,8 +100,9 @@ fn encode(table: &Table, params: &Params, notes: &mut Vec<String>) -> (Encoder, 
         .filter(|(origin, _)| origin.kind == FeatureKind::Numeric && origin.name == origin.column);
     let (names, features): (Vec<_>, Vec<_>) = plain.map(|(origin, feature)| (&origin.column, &**feature)).unzip();
     let repeats = correlation::redundant(&features, limit as f32).into_iter().map(|(later, _)| names[later].clone());
+    let count = ignored.len();
     leave_out(&mut ignored, repeats.collect(), format!("a correlation above {limit} with an earlier column"));
-    fit(&ignored)
+    if ignored.len() == count { (encoder, frame) } else { fit(&ignored) }
 }
 
 fn gaps(values: &Values) -> usize {

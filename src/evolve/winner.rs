@@ -19,6 +19,9 @@ use crate::model::{Cutoff, Member, Model, Recalibration};
 /// Where every generation had its own split, the champions meet on a new and doubly repeated one.
 /// With no time left for that, the best on the last split stands.
 pub fn hold_final(lab: &mut Lab, records: &mut Records, stop: &Stop, generation: u32) {
+    if stop.check().is_err() {
+        return;
+    }
     let finalists: Vec<Scored> = records.hall.iter().take(1).chain(&records.champions).cloned().collect();
     let repeats = if lab.task.params.folds > 1 { 2 * lab.task.params.repeats } else { 1 };
     let split = Split::new(&lab.task, u32::MAX, repeats);

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::compute::Seed;
 
+/// Undersampling keeps this many rows of a class, so that one tiny class does not empty the table.
+const FEWEST_KEPT: usize = 10;
+
 /// Deals `rows` into `parts` so that each part gets its share of every class.
 /// Gives the part of each of `rows`, in their order.
 pub fn deal(labels: &[u32], rows: &[u32], parts: usize, seed: Seed) -> Vec<u32> {
@@ -57,7 +60,7 @@ fn draw_by_class(labels: &[u32], rows: &[u32], mut wanted: Vec<usize>, seed: See
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Resample {
-    /// Drops rows until every class is as small as the smallest.
+    /// Drops rows until every class is as small as the smallest, or has ten.
     Under,
     /// Repeats rows until every class is as large as the largest.
     Over,
@@ -77,7 +80,8 @@ impl Resample {
     pub fn balance(self, labels: &[u32], weights: &[f32], rows: &[u32], classes: usize, seed: Seed) -> Balanced {
         let counts = class_counts(labels, rows, classes);
         let present = counts.iter().copied().filter(|&count| count > 0);
-        let size = if self == Self::Under { present.min() } else { present.max() }.unwrap_or(1);
+        let (smallest, largest) = (present.clone().min().unwrap_or(1), present.max().unwrap_or(1));
+        let size = if self == Self::Under { smallest.max(FEWEST_KEPT).min(largest) } else { largest };
         let factors: Vec<f32> =
             counts.iter().map(|&count| if count == 0 { 1.0 } else { size as f32 / count as f32 }).collect();
         let mut balanced: Vec<f32> =
@@ -122,7 +126,7 @@ mod tests {
     #[test]
     fn resampling_gives_every_class_the_same_weight() {
         let (labels, rows) = skewed();
-        for (resample, size) in [(Resample::Under, 7.0), (Resample::Over, 82.0)] {
+        for (resample, size) in [(Resample::Under, 10.0), (Resample::Over, 82.0)] {
             let balanced = resample.balance(&labels, &[1.0; 103], &rows, 3, Seed(1));
             for class in 0..3 {
                 let of_class = balanced.rows.iter().filter(|&&row| labels[row as usize] == class);

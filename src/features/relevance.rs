@@ -3,6 +3,8 @@
 use super::{Feature, FeatureKind, Frame};
 use crate::compute::{Interrupted, Stop};
 
+pub const LARGEST_BLANKET: usize = 16;
+
 /// Features from the highest score to the lowest.
 pub fn ranked(scores: &[f64]) -> Vec<u32> {
     let mut order: Vec<u32> = (0..scores.len() as u32).collect();
@@ -50,13 +52,13 @@ pub fn markov_blanket(
 ) -> Result<Vec<u32>, Interrupted> {
     /// One-sided, 1%.
     const SIGNIFICANT: f64 = 2.33;
-    const LARGEST: usize = 16;
+
     let columns: Vec<Vec<u8>> = frame.features().iter().map(|feature| coarse(feature, rows)).collect();
     let dependence = |feature: usize, strata: &[u32]| {
         stop.check().map(|()| Independence::test(&columns[feature], strata, labels, classes, rows).normal_score())
     };
     let mut blanket: Vec<u32> = Vec::new();
-    while blanket.len() < LARGEST {
+    while blanket.len() < LARGEST_BLANKET {
         let strata = strata(&columns, &blanket, rows.len());
         let scores = (0..columns.len()).map(|feature| dependence(feature, &strata)).collect::<Result<Vec<_>, _>>()?;
         let best = ranked(&scores)[0];

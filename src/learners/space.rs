@@ -116,7 +116,11 @@ impl Dimension {
         match self.range {
             _ if self.contains(value) => value.clone(),
             Range::Numbers { high, .. } if value.as_f64().is_some_and(|value| value > high) => self.at(1.0),
-            _ => self.at(0.0),
+            Range::Numbers { .. } => self.at(0.0),
+            Range::Options(ref options) => {
+                let distance = |option: &Value| option.as_f64().zip(value.as_f64()).map_or(0.0, |(a, b)| (a - b).abs());
+                options.iter().min_by(|a, b| distance(a).total_cmp(&distance(b))).cloned().unwrap_or_default()
+            }
         }
     }
 

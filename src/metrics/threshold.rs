@@ -49,15 +49,14 @@ pub fn best_threshold(metric: Metric, truth: &Truth, calibrated: &Probabilities)
         correct: vec![negatives, 0.0],
     };
     let mut best = (counts.score(metric, 1..2), runs.first().map_or(0.5, |run| run.0.next_up().max(0.5)));
-    for pair in runs.windows(2) {
-        let (p, with, without) = pair[0];
+    for (at, &(p, with, without)) in runs.iter().enumerate() {
         counts.predicted[0] -= with + without;
         counts.predicted[1] += with + without;
         counts.correct[0] -= without;
         counts.correct[1] += with;
         let score = counts.score(metric, 1..2);
-        if score > best.0 {
-            best = (score, p.midpoint(pair[1].0));
+        if score > best.0 + 1e-12 {
+            best = (score, runs.get(at + 1).map_or(p.min(0.5), |next| p.midpoint(next.0)));
         }
     }
     best.1.min(1.0)
@@ -81,5 +80,11 @@ mod tests {
         // Accuracy peaks at one half, and balanced accuracy at the prevalence.
         assert!((best_threshold(Metric::Accuracy, &truth, &predicted) - 0.5).abs() < 0.08);
         assert!((best_threshold(Metric::BalancedAccuracy, &truth, &predicted) - 0.25).abs() < 0.08);
+    }
+
+    #[test]
+    fn every_row_is_positive_where_that_is_best() {
+        let truth = Truth::new((0..10).map(|row| u32::from(row > 0)).collect(), vec![1.0; 10], 2, 1);
+        assert_eq!(best_threshold(Metric::Accuracy, &truth, &Probabilities::from_rows(&[0.1, 0.9].repeat(10), 2)), 0.5);
     }
 }

@@ -81,7 +81,11 @@ impl Combiner {
 
     pub(super) fn check(&self, members: usize, classes: usize) -> Result<(), Damaged> {
         match self {
-            Self::Weights(weights) => Damaged::unless(weights.len() == members, "weights and members"),
+            Self::Weights(weights) => {
+                let is_mean =
+                    weights.iter().all(|&weight| weight >= 0.0) && (weights.iter().sum::<f32>() - 1.0).abs() < 1e-3;
+                Damaged::unless(weights.len() == members && is_mean, "weights and members")
+            }
             Self::Network(network) => {
                 network.check(&vec![FeatureKind::Numeric; members * Objective { classes }.outputs()], classes)
             }

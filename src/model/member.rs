@@ -60,7 +60,9 @@ impl Member {
         let groups_of = |key: &Key| groups.iter().rfind(|table| table.key == *key).map(GroupTable::groups);
         self.folds.iter().try_for_each(|fold| {
             Damaged::unless(
-                fold.resampled_by.iter().all(|factors| factors.len() == classes),
+                fold.resampled_by.iter().all(|factors| {
+                    factors.len() == classes && factors.iter().all(|&factor| factor.is_normal() && factor > 0.0)
+                }),
                 "resampling and classes",
             )?;
             let kinds = fold.inputs.kinds(features, groups_of).filter(|kinds| !kinds.is_empty());

@@ -91,7 +91,10 @@ impl Model {
     fn check(&self) -> Result<(), Damaged> {
         let classes = self.classes.len();
         Damaged::unless(
-            classes >= 2 && self.cutoff.is_none_or(|cutoff| classes == 2 && cutoff.positive < 2),
+            classes >= 2
+                && self.cutoff.is_none_or(|cutoff| {
+                    classes == 2 && cutoff.positive < 2 && (0.0..=1.0).contains(&cutoff.threshold)
+                }),
             "classes",
         )?;
         Damaged::unless(self.encoder.check(), "columns and features")?;

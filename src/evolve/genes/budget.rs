@@ -89,15 +89,15 @@ impl Budget {
     /// What a gene is expected to take, given how its family has run so far.
     pub fn expected(&self, draft: &Draft) -> f64 {
         // Boosters mostly stop well before their last round.
-        let usual = if draft.is_booster() { 0.5 } else { 1.0 };
+        let usual = if draft.is_gradient_booster() { 0.5 } else { 1.0 };
         self.modelled(draft) * self.pace.get(&draft.family).map_or(usual, |(taken, modelled)| taken / modelled)
     }
 
     /// The work that a learner took. Its family's later estimates learn from it.
     pub fn charge(&mut self, report: &Report) -> f64 {
         let modelled = self.modelled(&report.gene) * report.fold_share;
-        let rounds = report.gene.number("rounds").filter(|_| report.gene.is_booster());
-        let counted = modelled * rounds.map_or(1.0, |rounds| report.rounds_run.max(1.0) / rounds);
+        let rounds = report.gene.number("rounds").filter(|_| report.rounds_run > 0.0);
+        let counted = modelled * rounds.map_or(1.0, |rounds| report.rounds_run / rounds);
         let taken = if self.is_timed() { report.seconds * 1e9 } else { counted };
         let pace = self.pace.entry(report.gene.family).or_default();
         *pace = (0.7 * pace.0 + taken, 0.7 * pace.1 + modelled);
@@ -113,15 +113,15 @@ impl Budget {
         draft.params = draft.recipe().params();
         space.confine(draft);
         // Enough rounds for early stopping to be what ends it. More rows support longer boosting.
-        if let Some(rate) = draft.number("learning_rate").filter(|_| draft.is_booster()) {
+        if let Some(rate) = draft.number("learning_rate").filter(|_| draft.is_gradient_booster()) {
             let reach = (2.4 * (self.shape.rows as f64).cbrt()).clamp(16.0, 80.0);
             draft.params.insert("rounds".to_owned(), ((reach / rate) as u64).into());
         }
         while self.expected(draft) > allowance {
-            let before = draft.params.clone();
+            let before = self.expected(draft);
             hurry(draft);
             space.confine(draft);
-            if draft.params == before {
+            if self.expected(draft) >= before {
                 return false;
             }
         }
@@ -156,7 +156,7 @@ impl Budget {
 /// Takes a quarter off the work: fewer and larger boosting steps, fewer trees, or fewer epochs.
 fn hurry(draft: &mut Draft) {
     const FASTEST_RATE: f64 = 0.25;
-    let rate = draft.number("learning_rate").filter(|_| draft.is_booster());
+    let rate = draft.number("learning_rate").filter(|_| draft.is_gradient_booster());
     for (name, fewest) in [("rounds", 60.0), ("trees", 32.0), ("epochs", 4.0)] {
         let Some(count) = draft.number(name).filter(|&count| count > fewest) else { continue };
         draft.params.insert(name.to_owned(), ((count * 0.75).max(fewest) as u64).into());

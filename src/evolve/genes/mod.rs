@@ -58,8 +58,8 @@ impl Draft {
         self.params.get(name)?.as_f64()
     }
 
-    /// Whether it stops early on the watched rows.
-    fn is_booster(&self) -> bool {
+    /// Whether its rounds and its rate trade against each other, one for one.
+    fn is_gradient_booster(&self) -> bool {
         matches!(self.family, Family::Gbdt | Family::ObliviousGbdt)
     }
 

@@ -8,9 +8,10 @@ use rand::seq::index::sample;
 
 use super::derivations::Sources;
 use super::{Draft, Subset};
-use crate::compute::Generator;
+use crate::compute::{Generator, Stop};
 use crate::evolve::settings::FeatureSelection;
 use crate::evolve::task::Task;
+use crate::features::relevance::LARGEST_BLANKET;
 use crate::learners::{Dimension, Family, Shape};
 
 #[derive(Debug)]
@@ -25,7 +26,7 @@ pub struct GeneSpace {
 }
 
 impl GeneSpace {
-    pub fn new(task: &Task, shape: &Shape) -> Self {
+    pub fn new(task: &Task, shape: &Shape, stop: &Stop) -> Self {
         let params = &task.params;
         let mut dimensions: BTreeMap<_, _> =
             params.learners.iter().map(|&family| (family, family.space(shape))).collect();
@@ -38,7 +39,8 @@ impl GeneSpace {
                 }
             }
         }
-        let sources = params.derived_features.then(|| Sources::new(task));
+        // Sources need every feature's bins, which are not made if time ran out before the search began.
+        let sources = (params.derived_features && stop.check().is_ok()).then(|| Sources::new(task));
         Self { dimensions, narrowed, selection: params.feature_selection, features: task.feature_count(), sources }
     }
 
@@ -71,7 +73,7 @@ impl GeneSpace {
             FeatureSelection::None | FeatureSelection::Random => {
                 self.listed(sample(random, self.features, count.min(self.features)).into_iter())
             }
-            _ => Subset::Best(count),
+            _ => self.best(count),
         }
     }
 
@@ -79,8 +81,13 @@ impl GeneSpace {
     pub(super) fn default_subset(&self) -> Subset {
         match self.selection {
             FeatureSelection::None | FeatureSelection::Random => Subset::All,
-            _ => Subset::Best(self.features.div_ceil(2)),
+            _ => self.best(self.features.div_ceil(2)),
         }
+    }
+
+    fn best(&self, count: usize) -> Subset {
+        let most = if self.selection == FeatureSelection::MarkovBlanket { LARGEST_BLANKET } else { usize::MAX };
+        Subset::Best(count.min(self.features).min(most))
     }
 
     fn listed(&self, features: impl Iterator<Item = usize>) -> Subset {
@@ -114,9 +121,9 @@ impl GeneSpace {
     fn nudge_subset(&self, draft: &mut Draft, random: &mut Generator) {
         let drop = (1.0 / self.features as f64).max(random.random_range(0.03..0.2));
         draft.subset = match &draft.subset {
-            Subset::Best(count) => Subset::Best(
-                ((*count as f64 * 2f64.powf(random.random_range(-1.0..1.0))).ceil() as usize).min(self.features),
-            ),
+            Subset::Best(count) => {
+                self.best((*count as f64 * 2f64.powf(random.random_range(-1.0..1.0))).ceil() as usize)
+            }
             Subset::All => self.listed((0..self.features).filter(|_| !random.random_bool(drop))),
             Subset::Listed(kept) => {
                 let chance =

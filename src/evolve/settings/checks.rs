@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use super::presets::bits_obstacle;
 use super::{Crossover, Encoding, Params, SettingsError, Threshold};
-use crate::data::{Kind, Profile};
+use crate::data::{Kind, Limits, Profile};
 use crate::evolve::task;
 use crate::learners::{Objective, Shape};
 use crate::model::Weighting;
@@ -21,14 +21,14 @@ pub struct Outline {
 impl Outline {
     pub fn new(profile: &Profile, target: &str) -> Result<Self, SettingsError> {
         let target = profile.column(target).map_err(|error| SettingsError::new("target", error))?;
+        let classes_only = Limits { max_classes: usize::MAX, ..Limits::default() };
+        profile.check_target(&target.name, &classes_only).map_err(|error| SettingsError::new("target", error))?;
         let others =
             || profile.columns.iter().filter(|column| column.name != target.name && column.kind != Kind::Identifier);
         let levels: Vec<u32> =
             others().filter(|column| column.kind == Kind::Categorical).map(|column| column.distinct as u32).collect();
         let numeric = (others().count() - levels.len()).max(usize::from(levels.is_empty()));
-        Ok(Self {
-            shape: Shape { rows: profile.rows - target.missing, classes: target.distinct.max(2), numeric, levels },
-        })
+        Ok(Self { shape: Shape { rows: profile.rows - target.missing, classes: target.distinct, numeric, levels } })
     }
 
     /// Grows as the cost of a typical fit does: each row costs about as much as 20 of its cells.
@@ -74,7 +74,8 @@ fn check_ranges(params: &Params, outline: &Outline) -> Checked {
     within("elitism", params.elitism, 0..=params.population_size - 1)?;
     within("diversity_penalty", params.diversity_penalty, 0.0..=1.0)?;
     within("folds", params.folds, 1..=outline.shape.rows.min(50))?;
-    within("repeats", params.repeats, 1..=20)?;
+    // Each fold keeps a list of its rows.
+    within("repeats", params.repeats, 1..=(200_000_000 / (outline.shape.rows * params.folds)).clamp(1, 20))?;
     within("max_fit_ms", params.max_fit_ms, 0.1..=1e9)?;
     within("max_correlation", params.max_correlation, 0.0..=1.0)?;
     within("max_missing", params.max_missing, 0.0..=1.0)?;

@@ -17,7 +17,7 @@ pub const MAX_POINTS: usize = 1000;
 const FIXED_SETTINGS: [&str; 2] = ["dataset_id", "target"];
 
 /// These decide which rows fall in which fold.
-const SPLIT_SETTINGS: [&str; 2] = ["seed", "folds"];
+const SPLIT_SETTINGS: [&str; 3] = ["seed", "folds", "repeats"];
 
 type Settings = Map<String, Value>;
 
@@ -95,7 +95,9 @@ impl SweepRequest {
         let size = checked_size(&grid)?;
         // Presets differ in their folds, so what the first point gets by default is fixed for all.
         let first = resolve(&base, point_at(&grid, 0), profile)?.params;
-        for (setting, value) in SPLIT_SETTINGS.into_iter().zip([Value::from(first.seed), first.folds.into()]) {
+        for (setting, value) in
+            SPLIT_SETTINGS.into_iter().zip([Value::from(first.seed), first.folds.into(), first.repeats.into()])
+        {
             if !grid.contains_key(setting) {
                 base.insert(setting.into(), value);
             }

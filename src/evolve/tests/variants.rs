@@ -74,6 +74,13 @@ fn every_learner_keeps_to_the_families_and_ranges_given() {
 }
 
 #[test]
+fn a_list_of_values_that_are_all_too_dear_still_ends() {
+    let space = json!({"random_forest": {"trees": [200, 150]}});
+    let settings = json!({"preset": "classic", "generations": 0, "population_size": 2, "learners": ["random_forest"], "search_space": space, "max_fit_ms": 0.1});
+    assert!(run(&table(60, 2, 1), settings).1.learners.iter().all(|trial| trial.params["trees"] == 150));
+}
+
+#[test]
 fn the_diversity_penalty_costs_a_repeated_learner_in_full() {
     let settings = |penalty| {
         json!({"preset": "classic", "generations": 0, "learners": ["naive_bayes"], "feature_selection": "none", "diversity_penalty": penalty,

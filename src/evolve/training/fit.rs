@@ -37,12 +37,12 @@ impl Fitter<'_> {
         let (inputs, frame) = if is_shared { shared.get_or_init(make).clone() } else { make() };
 
         let (mut rows, mut weights, mut resampled_by) = (Cow::from(&fold.train), Cow::from(&truth.weights), None);
-        if let Some(count) = gene.max_rows {
-            rows = folds::subsample(&truth.labels, &rows, truth.classes, count, seed.named("rows")).into();
-        }
         if let Some(resample) = self.task.params.resample {
             let balanced = resample.balance(&truth.labels, &weights, &rows, truth.classes, seed.named("resample"));
             (rows, weights, resampled_by) = (balanced.rows.into(), balanced.weights.into(), Some(balanced.factors));
+        }
+        if let Some(count) = gene.max_rows {
+            rows = folds::subsample(&truth.labels, &rows, truth.classes, count, seed.named("rows")).into();
         }
         let fitted = gene.recipe.fit(&Problem {
             frame: &frame,
