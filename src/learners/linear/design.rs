@@ -9,7 +9,7 @@ use super::block::Block;
 use crate::compute::Interrupted;
 use crate::learners::Problem;
 
-const KEPT_BYTES: usize = 48 << 20;
+pub const KEPT_BYTES: usize = 48 << 20;
 /// A block of about this many cells stays in the cache between its two products.
 const BLOCK_CELLS: usize = 1 << 16;
 

@@ -66,6 +66,10 @@ impl Learner for Logistic {
             Dimension::real("penalty", 0.05, strongest).log(),
             Dimension::options("l1_ratio", [0.0, 0.0, 0.0, 0.1, 0.5, 1.0]),
         ];
+        // With more levels than rows, the last steps cost the most and hardly change a prediction.
+        if shape.dense_width(shape.rows) > shape.rows + shape.numeric {
+            space.push(Dimension::options("tolerance", [1e-3]));
+        }
         space.extend(Plan::space(shape));
         space
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::basis::{Basis, Plan};
 use super::block::{Block, Entry, stride, weighted_sum};
-use super::design::Design;
+use super::design::{Design, KEPT_BYTES};
 use super::logistic::elastic_net;
 use super::model::LinearModel;
 use crate::compute::vector::{add_scaled, dot};
@@ -45,7 +45,7 @@ impl Default for Perceptron {
     fn default() -> Self {
         Self {
             epochs: 8,
-            margin: 3.0,
+            margin: 1.0,
             penalty: 1e-5,
             l1_ratio: 0.0,
             scaling: Scaling::Standard,
@@ -106,7 +106,7 @@ impl Learner for Perceptron {
     fn space(shape: &Shape) -> Vec<Dimension> {
         let mut space = vec![
             Dimension::whole("epochs", 2, (2_000_000 / shape.rows).clamp(3, 30)).log(),
-            Dimension::real("margin", 0.3, 30.0).log(),
+            Dimension::real("margin", 0.05, 15.0).log(),
             Dimension::real("penalty", 1e-7, 1e-3).log(),
             Dimension::options("l1_ratio", [0.0, 0.5, 1.0]),
         ];
@@ -127,7 +127,8 @@ impl Learner for Perceptron {
         let (rows, lookups, runs) = (shape.rows as f64, shape.levels.len() as f64, inner_split(shape.rows).1 as f64);
         let encode_row = 3.0 * shape.numeric as f64 + 0.5 * dense + 6.0 * lookups;
         let score_row = outputs * (8.0 + 0.1 * dense + lookups);
-        let visit = 5.0 + 0.2 * dense + runs * (15.0 + score_row + 0.1 * dense + lookups);
+        let unkept = (1.0 - KEPT_BYTES as f64 / (rows * (4.0 * dense + 8.0 * lookups))).max(0.0);
+        let visit = 5.0 + unkept * encode_row + 0.2 * dense + runs * (15.0 + score_row + 0.1 * dense + lookups);
         let fit = rows * (30.0 + encode_row + self.epochs as f64 * visit) + 10.0 * levels * outputs * runs + 30_000.0;
         Work { fit, predict_row: encode_row + score_row }
     }

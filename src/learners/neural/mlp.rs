@@ -65,13 +65,13 @@ impl Learner for Mlp {
     type Model = Network;
 
     fn space(shape: &Shape) -> Vec<Dimension> {
-        // Larger tables need more steps, but far fewer passes.
+        // Larger tables need more steps, but far fewer passes, and can bear finer waves.
         let most_epochs = (2000 / shape.rows.max(1).isqrt()).clamp(2, 70);
-        let (batches, least_decay) = match shape.rows {
-            ..2000 => ([32, 64], 0.04),
-            2000..12_000 => ([64, 128], 0.015),
-            12_000..200_000 => ([128, 256], 0.01),
-            _ => ([256, 512], 0.003),
+        let (batches, least_decay, top_frequency) = match shape.rows {
+            ..2000 => ([32, 64], 0.025, 0.4),
+            2000..12_000 => ([64, 128], 0.015, 1.0),
+            12_000..200_000 => ([128, 256], 0.01, 15.0),
+            _ => ([256, 512], 0.003, 15.0),
         };
         let is_wide = shape.features() > 256;
         let mut space = vec![
@@ -93,7 +93,7 @@ impl Learner for Mlp {
             space.extend([
                 Dimension::options("scaling", [Scaling::Standard, Scaling::Robust, Scaling::Quantile]),
                 Dimension::options("waves", if is_wide { &[0][..] } else { &[0, 4, 8, 16] }),
-                Dimension::real("frequency", 0.05, if shape.rows < 2000 { 0.4 } else { 1.0 }).log(),
+                Dimension::real("frequency", 0.05, top_frequency).log(),
             ]);
         }
         space
