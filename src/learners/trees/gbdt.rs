@@ -27,7 +27,7 @@ pub struct Gbdt {
     pub leaves: usize,
     /// The most splits between the root and a leaf. With 1 the model is additive.
     pub max_depth: usize,
-    /// The fewest rows of a leaf, reckoned from its share of its parent's hessian.
+    /// The fewest rows of a leaf, reckoned from its hessian: well-predicted rows count for less.
     pub min_leaf_rows: usize,
     /// The L1 penalty on leaf values.
     pub l1: f32,
@@ -86,7 +86,7 @@ impl Learner for Gbdt {
                 "max_depth",
                 if is_small { [1, 2, 2, 3, 3, 4, 32, 32] } else { [1, 3, 4, 6, 32, 32, 32, 32] },
             ),
-            Dimension::whole("min_leaf_rows", 2, (shape.rows / 15).clamp(2, 80)).log(),
+            Dimension::whole("min_leaf_rows", 1, (shape.rows / 15).clamp(2, 80)).log(),
             Dimension::real("l1", 0.001, 2.0).log(),
             Dimension::real("l2", 0.05, 20.0).log(),
             Dimension::real("row_share", if is_small { 0.4 } else { 0.65 }, 1.0),

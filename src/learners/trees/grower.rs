@@ -109,6 +109,7 @@ impl<'a> Grower<'a> {
             penalty: penalty(settings.l2),
             group_penalty: penalty(settings.l2 + settings.category_l2),
             min_hessian: MIN_HESSIAN * units.hessian,
+            row_hessian: Units::TOTAL / self.rows.len() as f32,
             min_rows: settings.min_leaf_rows.min(self.rows.len()),
             min_group_rows: settings.min_group_rows.min(self.rows.len()),
             smoothing: settings.category_smoothing * units.hessian,

@@ -47,6 +47,8 @@ pub struct Limits {
     pub group_penalty: Penalty,
     pub min_hessian: f32,
     pub min_rows: usize,
+    /// The mean hessian of all training rows.
+    pub row_hessian: f32,
     pub min_group_rows: usize,
     /// Added to a level's hessian when levels are ranked.
     pub smoothing: f32,
@@ -135,8 +137,9 @@ impl Node<'_> {
     }
 
     /// Histograms hold no counts: a side's rows are reckoned from its share of the hessian.
+    /// Rows that are already well predicted count for less, so that trees do not chase them.
     fn hessian_of(&self, rows: f32) -> f32 {
-        (rows - 0.5) * self.total.hessian() as f32 / self.rows as f32
+        (rows - 0.5) * (self.total.hessian() as f32 / self.rows as f32).max(self.limits.row_hessian)
     }
 
     fn judge(&self, penalty: Penalty, min_rows: usize) -> Judge {

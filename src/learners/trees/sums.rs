@@ -86,10 +86,12 @@ pub struct Units {
 }
 
 impl Units {
+    /// What all rows add up to. Half of the range is left for rounding, which adds at most 1 a row.
+    pub const TOTAL: f32 = (1 << 30) as f32;
+
     /// The finest units in which no sum of rows overflows, given Σ|gradient| and Σ hessian over all.
     pub fn new(gradients: f32, hessians: f32) -> Self {
-        // Half of the range is left for rounding, which adds at most 1 a row.
-        let unit = |total: f32| (1 << 30) as f32 / total.max(1e-9);
+        let unit = |total: f32| Self::TOTAL / total.max(1e-9);
         Self { gradient: unit(gradients), hessian: unit(hessians) }
     }
 
