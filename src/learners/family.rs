@@ -102,22 +102,15 @@ impl Recipe {
 }
 
 families! {
-    // Trees
     Gbdt: super::trees::Gbdt,
     RandomForest: super::trees::RandomForest,
     ExtraTrees: super::trees::ExtraTrees,
     DecisionTree: super::trees::DecisionTree,
     Adaboost: super::trees::Adaboost,
-
-    // Oblivious trees
     ObliviousGbdt: super::oblivious::ObliviousGbdt,
-
-    // Linear and neural
     Logistic: super::linear::Logistic,
     Perceptron: super::linear::Perceptron,
     Mlp: super::neural::Mlp,
-
-    // Distances and Gaussians
     Svm: super::distance::Svm,
     Knn: super::distance::Knn,
     NaiveBayes: super::gaussian::NaiveBayes,

@@ -1,30 +1,24 @@
 //! The base learners. They see only numbers: a frame, class indices and row weights.
 
+mod calibration;
 mod contract;
 mod early_stop;
 mod family;
+mod inputs;
 mod objective;
 mod problem;
 mod space;
+mod strata;
 #[cfg(test)]
 pub(crate) mod testing;
 
-// Trees
-mod trees;
-
-// Oblivious trees
-mod oblivious;
-
-// Linear and neural
-pub mod linear;
-pub mod neural;
-
-// Distances and Gaussians
-mod calibration;
+// The engines.
 mod distance;
 mod gaussian;
-mod inputs;
-mod strata;
+pub mod linear;
+pub mod neural;
+mod oblivious;
+mod trees;
 
 pub use calibration::Calibration;
 pub use contract::{Damaged, FitError, Learner, Predictor, Work};

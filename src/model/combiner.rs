@@ -106,7 +106,10 @@ fn fit_network(members: &[&Probabilities], truth: &Truth, seed: Seed) -> Result<
     const STEPS: usize = 160;
     const BATCH: usize = 32;
     let epochs = (STEPS * BATCH).div_ceil(truth.rows().max(BATCH));
-    let net = serde_json::json!({"layers": 1, "width": 16, "epochs": epochs, "batch": BATCH, "learning_rate": 0.2, "dropout": 0, "weight_decay": 0.02});
+    let net = serde_json::json!({
+        "layers": 1, "width": 16, "waves": 0, "scaling": "standard", "epochs": epochs, "batch": BATCH,
+        "learning_rate": 0.2, "dropout": 0, "weight_decay": 0.02,
+    });
     let recipe = Recipe::from_json(Family::Mlp, net);
     recipe.fit(&Problem {
         frame: &network_inputs(members),

@@ -57,7 +57,7 @@ pub fn adapt(params: &mut Params, outline: &Outline, is_given: impl Fn(&str) -> 
             unless_given!(repeats = if params.folds > 1 { auto_repeats(outline, params.time_limit_s) } else { 1 });
             unless_given!(max_fit_ms = params.time_limit_s.is_none().then(|| (40.0 + 4e-4 * outline.size()).round()));
         }
-        Preset::Classic => unless_given!(max_fit_ms = Some((5.0 + 4e-5 * outline.size()).round())),
+        Preset::Classic => unless_given!(max_fit_ms = Some((4.0 + 2.2e-5 * outline.size()).round())),
         Preset::Svm => {
             unless_given!(
                 chromosome = if bits_obstacle(params).is_none() { Encoding::Bits } else { Encoding::Learners }
