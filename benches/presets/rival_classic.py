@@ -39,7 +39,7 @@ SPACE: dict[str, dict[str, Any]] = {
     },
     "random_forest": {
         "trees": [100],
-        "min_leaf_rows": {"min": 1, "max": 12},
+        "min_leaf_rows": {"min": 1, "max": 8},
         "feature_power": {"min": 0.4, "max": 0.7},
         "row_share": {"min": 0.5, "max": 1},
     },

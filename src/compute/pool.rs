@@ -40,17 +40,24 @@ impl TrainingPool {
         self.0.install(work)
     }
 
-    /// Runs tasks until `schedule` has no more, from a thread outside the pool.
+    /// Runs tasks of `threads_each` threads until `schedule` has no more, from a thread outside the pool.
     ///
     /// Only a few are handed over at a time. So a result can decide what runs next, and
     /// experiments that share the pool take turns in it.
-    pub fn drive<S: Schedule>(&self, schedule: &mut S, run: impl Fn(S::Task) -> S::Outcome + Sync) {
+    pub fn drive<S: Schedule>(
+        &self,
+        schedule: &mut S,
+        threads_each: usize,
+        run: impl Fn(S::Task) -> S::Outcome + Sync,
+    ) {
+        // Tasks of one thread get a spare, so that no thread waits for this one to wake. Wider
+        // tasks must not: a thread that waits inside one would start the spare, and stall it.
+        let most = if threads_each == 1 { self.threads() + 1 } else { (self.threads() / threads_each).max(1) };
         let (sender, receiver) = mpsc::channel();
         self.0.in_place_scope(|scope| {
             let mut running = 0;
             loop {
-                // One more than there are threads, so that none waits for this thread to wake.
-                while running <= self.threads()
+                while running < most
                     && let Some(task) = schedule.next()
                 {
                     let (sender, run) = (sender.clone(), &run);

@@ -7,8 +7,6 @@ use super::genome::{Genome, Individual};
 use super::lab::{Lab, Tally};
 use crate::compute::{Generator, Stop};
 
-/// The portfolio trains in waves, each sized by how fast the earlier ones ran.
-const WAVE: usize = 5;
 /// The share of a time limit that a portfolio learner of weight 1 may take.
 const SHARE: f64 = 0.07;
 /// The first few are trained even if only on a sample of the rows.
@@ -18,6 +16,7 @@ const MOST_HURRY: f64 = 4.0;
 /// No wave starts once less than this share of the time is left.
 const LEFT_TO_EVOLVE: f64 = 0.35;
 
+/// It trains in waves, each sized by how fast the earlier ones ran.
 pub fn train_portfolio(lab: &mut Lab, stop: &Stop, random: &mut Generator) -> Tally {
     let mut tally = Tally::default();
     let mut waiting = portfolio(&lab.space, &lab.budget.shape, random).into_iter().enumerate().peekable();
@@ -29,8 +28,7 @@ pub fn train_portfolio(lab: &mut Lab, stop: &Stop, random: &mut Generator) -> Ta
             let is_worth_it = place < ESSENTIAL || (is_near && lab.budget.trim(&mut draft, allowance, &lab.space));
             is_worth_it.then(|| lab.budget.afford(draft, allowance, &lab.space))
         };
-        let genes: Vec<_> =
-            waiting.by_ref().filter_map(affordable).take(WAVE.max(lab.budget.parallel_genes())).collect();
+        let genes: Vec<_> = waiting.by_ref().filter_map(affordable).take(lab.budget.wave()).collect();
         let wave = lab.train(genes, None, stop, 0);
         tally.newcomers.extend(wave.newcomers);
         tally.was_interrupted = wave.was_interrupted;

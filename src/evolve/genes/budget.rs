@@ -26,6 +26,8 @@ pub struct Budget {
     most_per_fit: f64,
     deadline: Option<Instant>,
     threads: f64,
+    /// How many threads one gene can keep busy.
+    threads_per_gene: f64,
     /// What was left at the start.
     total: f64,
     /// For each family, decayed sums of what its genes took and of what was expected.
@@ -43,6 +45,7 @@ impl Budget {
             most_per_fit: task.params.max_fit_ms.map_or(f64::INFINITY, |milliseconds| milliseconds * 1e6),
             deadline,
             threads: threads as f64,
+            threads_per_gene: (split.folds.len() * split.threads_per_fit(threads)) as f64,
             total: 0.0,
             pace: BTreeMap::new(),
         };
@@ -63,16 +66,17 @@ impl Budget {
 
     /// The most that a gene may cost if it is to take at most `share` of a time limit, and end in time.
     pub fn allowance(&self, share: f64) -> f64 {
-        // A fit runs on one thread, however many there are.
-        let in_time = 0.6 * self.left() * (self.fits / self.threads).min(0.7);
+        let in_time = 0.6 * self.left() * (self.threads_per_gene / self.threads).min(0.7);
         // One held-out part is for data so large that a few good learners beat many hurried ones.
         let share = if self.fits == 1.0 { 2.5 * share } else { share };
         (share * self.total).min(in_time).min(self.most_per_fit * self.fits)
     }
 
-    /// How many genes it takes to keep every thread busy, where the run may depend on that.
-    pub fn parallel_genes(&self) -> usize {
-        if self.is_timed() { (2.0 * self.threads / self.fits) as usize } else { 1 }
+    /// How many genes to train before sizing more: few, but enough to keep every thread busy.
+    pub fn wave(&self) -> usize {
+        let fewest = if self.fits == 1.0 { 1 } else { 5 };
+        // Only a run against the clock may depend on the threads.
+        if self.is_timed() { ((self.threads / self.threads_per_gene) as usize).max(fewest) } else { fewest }
     }
 
     /// By the cost models alone, for all folds.
@@ -88,8 +92,8 @@ impl Budget {
 
     /// What a gene is expected to take, given how its family has run so far.
     pub fn expected(&self, draft: &Draft) -> f64 {
-        // Boosters mostly stop well before their last round.
-        let usual = if draft.is_gradient_booster() { 0.5 } else { 1.0 };
+        // Boosters mostly stop well before their last round, except on very many rows.
+        let usual = if draft.is_gradient_booster() { (0.5 + self.shape.rows as f64 / 4e5).min(1.0) } else { 1.0 };
         self.modelled(draft) * self.pace.get(&draft.family).map_or(usual, |(taken, modelled)| taken / modelled)
     }
 

@@ -48,14 +48,14 @@ pub fn train(
     generation: u32,
 ) -> Vec<Report> {
     let split = &archive.split;
-    let fitter = Fitter { task, stop, threads: pool.threads().div_ceil((genes.len() * split.folds.len()).max(1)) };
+    let fitter = Fitter { task, stop, threads: split.threads_per_fit(pool.threads()) };
     let mut batch = Batch::new(genes, split, race);
-    pool.drive(&mut batch, |(job, step)| {
+    pool.drive(&mut batch, fitter.threads, |(job, step)| {
         let started = Instant::now();
         let run = AssertUnwindSafe(|| step.run(&fitter, &genes[job], split));
         let result = catch_unwind(run)
             .unwrap_or_else(|_| Err(FitError::Failed("it hit a fault in Menagerie and was stopped".to_owned())));
-        (job, result, started.elapsed().as_secs_f64())
+        (job, result, started.elapsed().as_secs_f64() * fitter.threads as f64)
     });
     let jobs = batch.jobs;
     let file = |job: Job| {

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::ranking;
 use super::split::Fold;
-use crate::compute::Stop;
+use crate::compute::{Stop, map_parts};
 use crate::evolve::genes::{Gene, Subset};
 use crate::evolve::task::Task;
 use crate::features::{Derivation, Frame, GroupCodes, Grouping, Inputs, Training, folds};
@@ -86,7 +86,8 @@ impl Fitter<'_> {
             let codes: GroupCodes = groupings.iter().map(|(key, grouping)| (*key, codes_of(grouping))).collect();
             Ok(model.predict(frame.matrix(rows).view(), &codes))
         };
-        let blocks = fold.held_out.chunks(BLOCK_ROWS).map(predict_block).collect::<Result<Vec<_>, FitError>>()?;
+        let blocks = map_parts(self.threads, fold.held_out.chunks(BLOCK_ROWS), predict_block);
+        let blocks = blocks.into_iter().collect::<Result<Vec<_>, FitError>>()?;
         let predicted = Probabilities::concatenate(&blocks, self.task.truth.classes);
         if predicted.values().iter().all(|p| p.is_finite()) {
             Ok(predicted)

@@ -66,6 +66,12 @@ impl Split {
         Self { folds: all, repeats, truth, combiner_halves: OnceLock::new() }
     }
 
+    /// Folds keep threads busy by themselves. A lone held-out part means a large table, whose fits
+    /// are too few and too long for that, and large enough to share among several threads.
+    pub fn threads_per_fit(&self, threads: usize) -> usize {
+        if self.folds.len() == 1 { threads.min(8) } else { 1 }
+    }
+
     /// The halves on which every ensemble's combiner is fitted, each to predict the other.
     pub fn combiner_halves(&self, task: &Task) -> &[Truth; 2] {
         self.combiner_halves.get_or_init(|| self.halves(task.seed("combiner halves")))
