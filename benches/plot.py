@@ -36,7 +36,7 @@ def main() -> None:
     for label, place in labels:
         axes.annotate(label, place, xytext=(0, 7), textcoords="offset points", ha="center")
     axes.set(xscale="log", xlabel="Seconds to fit (geometric mean)", ylabel=f"Test error over {YARDSTICK}")
-    axes.margins(0.14)
+    axes.margins(0.2)
     axes.grid(alpha=0.3)
     figure.savefig(options.out, metadata={"Date": None})
 
