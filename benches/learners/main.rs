@@ -72,6 +72,7 @@ fn measure(folder: &Path, recipe: &Recipe, idle_bytes: u64) -> Outcome<Measureme
         read_part(folder, "test", &outline).map(|(frame, labels)| (frame.matrix(&every_row(&frame)), labels))?;
     let (frame, labels) = read_part(folder, "train", &outline)?;
     let problem = Problem {
+        groups: None,
         frame: &frame,
         labels: &labels,
         weights: &vec![1.0; frame.rows()],

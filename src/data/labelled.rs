@@ -16,6 +16,10 @@ pub struct Labelled {
     pub classes: Vec<String>,
     /// For each row of the table, an index into `classes`.
     pub labels: Vec<u32>,
+    /// For each row of the table, its place among the file's data rows, from 1.
+    pub rows: Vec<u32>,
+    /// Of the file, in hexadecimal.
+    pub sha256: String,
     /// About the target. The table has its own.
     pub notes: Vec<String>,
 }
@@ -28,7 +32,9 @@ pub fn read_labelled(
     target: &str,
     kinds: &BTreeMap<String, Kind>,
 ) -> Result<Labelled> {
-    let mut grid = formats::read(source, Request { options, limits, schema: None, target: Some(target) })?;
+    let request = Request { options, limits, schema: None, target: Some(target) };
+    let (grid, sha256) = rayon::join(|| formats::read(source, request), || source.sha256());
+    let (mut grid, sha256) = (grid?, sha256?);
     let names = || grid.columns.iter().map(|column| column.name.as_str());
     let find =
         |name: &str| names().position(|other| other == name).ok_or_else(|| DataError::unknown_column(name, names()));
@@ -54,7 +60,8 @@ pub fn read_labelled(
     }
     let file = FileSchema { missing: options.missing.clone(), delimiter: grid.delimiter, positions };
     let table = Table { rows: labels.len(), columns, file, notes: shortened(grid.notes) };
-    Ok(Labelled { table, classes, labels, notes })
+    let rows = (1..).zip(kept).filter_map(|(row, kept)| kept.then_some(row)).collect();
+    Ok(Labelled { table, classes, labels, rows, sha256, notes })
 }
 
 /// Whether a column with `distinct` values in `rows` filled cells can be a target.

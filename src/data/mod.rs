@@ -22,7 +22,7 @@ pub use cell::{NO_LEVEL, fold};
 pub use error::{DataError, Result};
 pub use formats::Source;
 pub use labelled::{Labelled, read_labelled};
-pub use notes::quoted_list;
+pub use notes::{counted, quoted, quoted_list};
 pub use options::{DateOrder, DecimalMark, Delimiter, Limits, ReadOptions};
 pub use profile::{ColumnProfile, HistogramBin, LevelCount, Profile, profile};
 pub use schema::{Kind, Schema};

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
+use super::cell::level_key;
 use super::schema::{ColumnSchema, FileSchema, Reading};
-use super::{Kind, Schema};
+use super::{Kind, NO_LEVEL, Schema};
 
 #[derive(Clone, Debug)]
 pub struct Table {
@@ -50,6 +53,12 @@ impl Table {
         &self.notes
     }
 
+    pub fn select(&self, is_kept: &[bool]) -> Self {
+        let mut table = Self { rows: is_kept.iter().filter(|&&kept| kept).count(), ..self.clone() };
+        table.columns.iter_mut().for_each(|column| column.keep_rows(is_kept));
+        table
+    }
+
     /// How to read the given columns of this table from another file.
     pub fn schema<'a>(&self, columns: impl IntoIterator<Item = &'a Column>) -> Schema {
         Schema::new(columns.into_iter().map(|column| column.schema.clone()).collect(), self.file.clone())
@@ -76,6 +85,25 @@ impl Column {
     /// None unless the column is categorical.
     pub fn levels(&self) -> &[String] {
         self.schema.reading.levels()
+    }
+
+    pub fn gaps(&self) -> usize {
+        match &self.values {
+            Values::Numbers(values) | Values::Moments(values) => values.iter().filter(|value| value.is_nan()).count(),
+            Values::Levels(codes) | Values::Texts { codes, .. } => {
+                codes.iter().filter(|&&code| code == NO_LEVEL).count()
+            }
+            Values::Unread => 0,
+        }
+    }
+
+    /// For a column that was read as text: the first row that has each row's value, in any spelling.
+    /// A gap is a group of its own.
+    pub fn groups(&self) -> Vec<u32> {
+        let Values::Texts { codes, texts } = &self.values else { panic!("a group column is read as text") };
+        let (keys, mut firsts): (Vec<_>, _) = (texts.iter().map(|text| level_key(text)).collect(), HashMap::default());
+        let first = |(&code, row)| keys.get(code as usize).map_or(row, |key| *firsts.entry(key).or_insert(row));
+        codes.iter().zip(0..).map(first).collect()
     }
 
     pub(super) fn keep_rows(&mut self, kept: &[bool]) {

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::estimate::{self, Tuned};
 use super::fitness::Judge;
-use super::genes::{Gene, GeneId};
+use super::genes::Gene;
 use super::genome::{Genome, Shares, total_shares};
 use super::greedy;
+use super::lab::Lab;
 use super::operators::selection;
 use super::records::Scored;
 use crate::metrics::{Metric, Probabilities, Truth};
@@ -20,6 +22,13 @@ const SMALLEST_SHARE: f32 = 0.015;
 const SCORING_PASSES: usize = 64;
 /// Rows × passes that the choices on first halves may take together: a few hundredths of a second.
 const WORK: usize = 48_000_000;
+
+const SINGLE_FINALISTS: usize = 8;
+
+/// How far to believe a gain in log likelihood, from 0 to 1, where chance alone gives about `luck`.
+pub fn trust(gain: f64, luck: f64) -> f32 {
+    (gain.powi(2) / (gain.powi(2) + luck.powi(2)).max(f64::MIN_POSITIVE)) as f32
+}
 
 pub struct Choice {
     pub shares: Shares,
@@ -45,7 +54,7 @@ impl Choice {
     /// Learners that were bred on these rows look better on them than they are: the best of N
     /// tries gains about ln N in log likelihood by luck alone. So their ensemble displaces that of
     /// the `portfolio`, which was fixed beforehand, only as far as its gain exceeds that.
-    pub fn consensus(judge: &Judge, portfolio: &[GeneId], tries: usize) -> Self {
+    pub fn consensus(judge: &Judge, portfolio: &[Arc<Gene>], tries: usize) -> Self {
         let (truth, most) = (&judge.archive.split.truth, judge.task.params.ensemble_size.max);
         let select = |pool: &[Arc<Gene>]| {
             let passes = greedy::passes(pool.len(), judge);
@@ -54,14 +63,13 @@ impl Choice {
             Self::replay(judge, length * passes, |rows| greedy::grow(Genome::default(), length, pool, judge, rows))
         };
         let all: Vec<_> = judge.archive.entries().map(|entry| entry.gene.clone()).collect();
-        let fixed: Vec<_> = all.iter().filter(|gene| portfolio.contains(&gene.id)).cloned().collect();
+        let fixed: Vec<_> = all.iter().filter(|gene| portfolio.contains(gene)).cloned().collect();
         if fixed.is_empty() || fixed.len() == all.len() {
             return select(&all).pruned(most);
         }
         let (fixed, bred) = rayon::join(|| select(&fixed), || select(&all));
-        let loss = |choice: &Self| Metric::LogLoss.score(truth, &choice.replayed) * truth.rows() as f64;
-        let (gain, luck) = ((loss(&fixed) - loss(&bred)).max(0.0), (tries as f64).ln() + 1.0);
-        let trust = (gain.powi(2) / (gain.powi(2) + luck.powi(2))) as f32;
+        let loss = |choice: &Self| Metric::LogLoss.score(truth, &choice.replayed) * truth.observations();
+        let trust = trust((loss(&fixed) - loss(&bred)).max(0.0), (tries as f64).ln() + 1.0);
         let parts = [(&fixed, 1.0 - trust), (&bred, trust)];
         let shares = total_shares(
             parts.iter().flat_map(|(choice, part)| choice.shares.iter().map(move |(gene, share)| (gene, part * share))),
@@ -69,8 +77,39 @@ impl Choice {
         Self { shares, replayed: Probabilities::mix(parts.map(|(choice, part)| (&choice.replayed, part))) }.pruned(most)
     }
 
-    /// Averages `choose` over several halves of the rows.  One choice takes about `passes` over them.
+    /// The learner that is best alone by the experiment's metric, of the few with the least log loss.
+    pub fn single(judge: &Judge) -> Self {
+        let (archive, metric) = (judge.archive, judge.task.params.metric);
+        let finalists: Vec<_> = archive.best_first().take(SINGLE_FINALISTS).collect();
+        let choose = |rows: &Truth| {
+            let merit = |gene: &&Arc<Gene>| judge.merit(metric.score(rows, &archive.entry(gene).predictions));
+            Genome(vec![finalists[selection::ranking(&finalists.iter().map(merit).collect::<Vec<_>>())[0]].clone()])
+        };
+        // Its figures are only compared with, and get a tenth of the work.
+        let passes = 10 * SCORING_PASSES * finalists.len() * archive.split.truth.classes;
+        let predict = |genome: &Genome| Arc::new(archive.mix(&genome.shares()));
+        Self { shares: choose(&archive.split.truth).shares(), ..Self::replay_with(judge, passes, choose, predict) }
+    }
+
+    /// The calibration and threshold of this choice, with the predictions that estimate how it will do.
+    pub fn tuned(&self, lab: &Lab, founders: &[Arc<Gene>]) -> Tuned {
+        let judge = lab.judge();
+        let estimated = || Tuned::new(&judge, &estimate::discount(&judge, &self.replayed, founders, lab.trials.len()));
+        let (own, estimated) = rayon::join(|| Tuned::new(&judge, &self.replayed), estimated);
+        Tuned { predictions: estimated.predictions, ..own }
+    }
+
     fn replay(judge: &Judge, passes: usize, choose: impl Fn(&Truth) -> Genome + Sync) -> Self {
+        Self::replay_with(judge, passes, choose, |genome| judge.predictions(genome))
+    }
+
+    /// Averages `choose` over several halves of the rows. One choice takes about `passes` over them.
+    fn replay_with(
+        judge: &Judge,
+        passes: usize,
+        choose: impl Fn(&Truth) -> Genome + Sync,
+        predict: impl Fn(&Genome) -> Arc<Probabilities> + Sync,
+    ) -> Self {
         let split = &judge.archive.split;
         let is_quick = judge.task.params.ensemble_weighting_method == Weighting::Unweighted;
 
@@ -79,8 +118,8 @@ impl Choice {
         let halve = |index| {
             let [first, second] = split.halves(judge.task.seed("replay").at(index));
             let choices: [Genome; 2] = rayon::join(|| choose(&first), || choose(&second)).into();
-            let mut predictions = Probabilities::clone(&judge.predictions(&choices[0]));
-            predictions.replace_rows(&first.weights, &judge.predictions(&choices[1]));
+            let mut predictions = Probabilities::clone(&predict(&choices[0]));
+            predictions.replace_rows(&first.weights, &predict(&choices[1]));
             (choices, (predictions, 1.0 / halvings as f32))
         };
         let halved: Vec<_> = (0..halvings as u64).into_par_iter().map(halve).collect();

@@ -3,8 +3,11 @@
 //! Each distinct learner is trained once, across the folds. An ensemble's fitness comes from its
 //! members' out-of-fold predictions alone, so nearly all of the time goes to new learners.
 
+mod baselines;
 mod breeding;
 mod choice;
+mod cohort;
+mod estimate;
 mod fitness;
 mod founders;
 mod genes;

@@ -8,6 +8,7 @@ use rand::seq::SliceRandom;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::baselines::LOGISTIC_SHARE;
 use super::breeding::Breeder;
 use super::choice::Choice;
 use super::genes::{Gene, GeneId, Guide};
@@ -22,11 +23,14 @@ use super::training::{Race, Split};
 use super::{Params, SettingsError, founders, greedy, winner};
 use crate::compute::{Generator, Stop, TrainingPool};
 use crate::data::Labelled;
+use crate::learners::Family;
 use crate::metrics::{Metric, Truth};
-use crate::model::{Model, Weighting};
+use crate::model::{HeldOut, Model, Weighting};
 
 /// Greedy selection looks at every learner in the archive, so it keeps only this many.
 const GREEDY_POOL: usize = 72;
+/// Of a random first population, this many learners are kept to the end.
+const MOST_FOUNDERS: usize = 16;
 
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -60,6 +64,8 @@ pub enum SearchError {
 #[derive(Debug)]
 pub struct Outcome {
     pub model: Model,
+    /// The predictions that the model's evaluation scored.
+    pub held_out: HeldOut,
     pub stop_reason: StopReason,
     pub notes: Vec<String>,
     /// Best first.
@@ -76,8 +82,8 @@ pub struct Search {
     population: Vec<Individual>,
     /// What selection goes by; more is better.
     merits: Vec<f64>,
-    /// The learners that the search began with, which greedy selection can always turn to.
-    founders: Vec<GeneId>,
+    /// The first learners, drawn before any label was seen. Greedy selection and the evaluation turn to them.
+    founders: Vec<Arc<Gene>>,
     started: Instant,
     stop: Stop,
     /// The final between champions may run on after the generations have had to stop.
@@ -91,6 +97,11 @@ impl Search {
         let reserve =
             0.03 + 4e-7 * (data.labels.len() * data.classes.len()) as f64 / if params.folds == 1 { 10.0 } else { 1.0 };
         let after = |share: f64| {
+            let share = if params.portfolio && params.learners.contains(&Family::Logistic) {
+                share
+            } else {
+                share - LOGISTIC_SHARE
+            };
             params.time_limit_s.map(|limit| run.started + Duration::from_secs_f64((share * limit - reserve).max(0.0)))
         };
         let (deadline, final_deadline) =
@@ -131,6 +142,7 @@ impl Search {
         let population = self.viable(population)?;
         let summary = self.evaluate(population, &tally, &mut random);
         self.generation += u32::from(summary.is_some());
+        self.keep_time_to_test();
         Ok(summary)
     }
 
@@ -141,12 +153,33 @@ impl Search {
         }
         let stop_reason = self.stop_reason().unwrap_or(StopReason::Finished);
         if self.params().resplit == Resplit::Folds {
-            winner::hold_final(&mut self.lab, &mut self.records, &self.final_stop, self.generation - 1);
+            winner::hold_final(&mut self.lab, &mut self.records, &self.founders, &self.final_stop, self.generation - 1);
         }
-        let model = self.lab.pool.install(|| winner::build_model(&self.lab.judge(), self.choose()))?;
+        let (model, held_out) = winner::conclude(&self.lab, &self.lab.pool.install(|| self.choose()), &self.founders)?;
         let hall_of_fame =
             self.records.hall.iter().map(|best| Champion::new(&best.genome, best.fitness, best.generation)).collect();
-        Ok(Outcome { model, stop_reason, notes: self.lab.task.notes, hall_of_fame, learners: self.lab.trials })
+        Ok(Outcome {
+            model,
+            held_out,
+            stop_reason,
+            notes: self.lab.task.notes,
+            hall_of_fame,
+            learners: self.lab.trials,
+        })
+    }
+
+    /// Brings the deadlines forward by what the population's learners would take to predict the locked rows.
+    fn keep_time_to_test(&mut self) {
+        let Lab { task, budget, archive, .. } = &self.lab;
+        let (Some(locked), Some(limit)) = (&task.locked, task.params.time_limit_s) else { return };
+        let seconds = |(gene, _): &(Arc<Gene>, f32)| {
+            budget.predicting(gene, archive.entry(gene).serving().len(), locked.rows.len())
+        };
+        let mut shares = Genome::mean_shares(genomes(&self.population));
+        shares.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let needed: f64 = shares.iter().take(task.params.ensemble_size.max + 2).map(seconds).sum();
+        let deadline = self.started + Duration::from_secs_f64((0.9 * limit - needed).max(0.0));
+        (self.stop, self.final_stop) = (self.stop.until(Some(deadline)), self.final_stop.until(Some(deadline)));
     }
 
     fn choose(&self) -> Choice {
@@ -187,11 +220,13 @@ impl Search {
                 let genes: Vec<_> = (0..size).map(|_| self.breeder().random_gene(0.5 / size as f64, random)).collect();
                 self.lab.train(genes, None, &self.stop, 0)
             };
-            self.founders = tally.newcomers.iter().map(|(gene, _)| gene.id).collect();
+            self.founders = tally.newcomers.iter().map(|(gene, _)| gene.clone()).collect();
             (founders::mix(&self.lab, random), tally)
         } else {
             let population = self.breeder().first_population(random);
             let tally = self.lab.train(genes_of(&population), None, &self.stop, 0);
+            self.founders =
+                genes_of(&population).filter(|gene| self.lab.archive.has(gene)).take(MOST_FOUNDERS).collect();
             (population, tally)
         }
     }
@@ -352,11 +387,12 @@ impl Search {
 
     fn tidy(&mut self) {
         let ensembles = genomes(&self.population).chain(self.records.hall.iter().map(|best| &best.genome));
-        let mut in_use: BTreeSet<GeneId> = ensembles.flat_map(Genome::id).collect();
+        let mut in_use: BTreeSet<GeneId> =
+            ensembles.flat_map(Genome::id).chain(self.founders.iter().map(|gene| gene.id)).collect();
         let mut most = usize::MAX;
         if self.params().greedy {
             let leaders = self.params().learners.iter().flat_map(|&family| self.lab.archive.leaders(family, 1));
-            in_use.extend(leaders.map(|gene| gene.id).chain(self.founders.iter().copied()));
+            in_use.extend(leaders.map(|gene| gene.id));
             most = GREEDY_POOL;
         }
         self.lab.archive.tidy(&in_use, self.generation, most);

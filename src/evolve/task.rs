@@ -4,11 +4,16 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::cohort::Cohort;
 use super::{Params, SearchError, SettingsError};
 use crate::compute::{Seed, Stop};
-use crate::data::{Labelled, NO_LEVEL, Table, Values, quoted_list};
+use crate::data::{Labelled, Table, counted, quoted_list};
 use crate::features::{Encoder, FeatureKind, Frame, correlation, folds};
 use crate::metrics::Truth;
+use crate::model::{ColumnFacts, Provenance};
+
+/// Learners square and divide weights in `f32`, so a row counts for no less than this share of the mean.
+const LEAST_WEIGHT: f32 = 1e-9;
 
 pub const NO_FEATURES: &str =
     "no other column is left to predict it from: each is ignored, filtered out, constant or an identifier";
@@ -19,35 +24,52 @@ pub struct Task {
     pub encoder: Encoder,
     pub frame: Arc<Frame>,
     pub classes: Vec<String>,
-    /// For every row of the frame.
+    /// For every row of the frame, with weights scaled to a mean of 1.
     pub truth: Truth,
+    /// For every row of the frame: its weight as the file gives it, its place there from 1, and its time.
+    pub weights: Vec<f32>,
+    pub rows: Vec<u32>,
+    pub times: Option<Vec<f64>>,
+    /// Rows for the final evaluation alone.
+    pub locked: Option<Cohort>,
+    pub provenance: Provenance,
     pub notes: Vec<String>,
 }
 
 impl Task {
-    pub fn new(data: Labelled, params: Params, stop: &Stop) -> Result<Self, SearchError> {
-        let Labelled { table, classes, labels, mut notes } = data;
+    pub fn new(mut data: Labelled, params: Params, stop: &Stop) -> Result<Self, SearchError> {
+        let (classes, sha256, mut notes) = (data.classes.clone(), data.sha256.clone(), std::mem::take(&mut data.notes));
+        let (mut cohort, mut locked) = (Cohort::new(data, &params, &mut notes)?, None);
+        if let Some(fraction) = params.holdout_fraction {
+            let [searched, tested] = cohort.hold_out(fraction, Seed(params.seed).named("holdout"))?;
+            notes.push(format!(
+                "Set {} aside to test on. The model has not learned from them.",
+                counted(tested.rows.len(), "row")
+            ));
+            (cohort, locked) = (searched, Some(tested));
+        }
+        let Cohort { table, rows, mut truth, times } = cohort;
+        check_rows(&truth, times.as_deref())?;
         let (encoder, frame) = encode(&table, &params, &mut notes);
-        drop(table);
         if frame.features().is_empty() {
             return Err(SettingsError::new("target", NO_FEATURES).into());
         }
+        let provenance = provenance(&table, &encoder, &truth, &params, sha256);
+        drop(table);
         notes.extend(encoder.notes());
         // Bins are made on first use. Making them now keeps the first fits from queueing for them.
         let _ = frame.features().par_iter().try_for_each(|feature| stop.check().map(|()| _ = feature.bins()));
-        let counts = folds::class_counts(&labels, &(0..labels.len() as u32).collect::<Vec<_>>(), classes.len());
-        for (class, count) in classes.iter().zip(&counts).filter(|&(_, &count)| count < params.folds.max(5)) {
-            let rows = if *count == 1 { "row" } else { "rows" };
+        for (class, count) in classes.iter().zip(truth.class_rows()).filter(|&(_, count)| count < params.folds.max(5)) {
+            let rows = counted(count, "row");
             notes.push(format!(
-                "The class \"{class}\" has only {count} {rows}. It is kept, but can hardly be learned or scored."
+                "The class \"{class}\" has only {rows}. It is kept, but can hardly be learned or scored."
             ));
         }
-        let positive = match &params.positive_class {
-            Some(name) => positive_class(name, &classes)?,
-            None => usize::from(counts[1] <= counts[0]),
-        };
-        let truth = Truth::new(labels, vec![1.0; frame.rows()], classes.len(), positive);
-        Ok(Self { params, encoder, frame: Arc::new(frame), classes, truth, notes })
+        let weights = truth.weights.clone();
+        let mean = weights.iter().map(|&weight| f64::from(weight)).sum::<f64>() / weights.len() as f64;
+        truth.weights.iter_mut().for_each(|weight| *weight = ((f64::from(*weight) / mean) as f32).max(LEAST_WEIGHT));
+        let frame = Arc::new(frame);
+        Ok(Self { params, encoder, frame, classes, truth, weights, rows, times, locked, provenance, notes })
     }
 
     pub fn seed(&self, part: &str) -> Seed {
@@ -56,6 +78,43 @@ impl Task {
 
     pub fn feature_count(&self) -> usize {
         self.frame.features().len()
+    }
+}
+
+/// What a profile cannot tell: whether the rows that are left can be split and learned from.
+fn check_rows(truth: &Truth, times: Option<&[f64]>) -> Result<(), SettingsError> {
+    if truth.class_rows().iter().filter(|&&rows| rows > 0).count() < 2 {
+        return Err(SettingsError::new("target", "the rows that are left to learn from have fewer than two classes"));
+    }
+    if truth.units().1 < 2 {
+        return Err(SettingsError::new("group_column", "the rows that are left to learn from are all of one group"));
+    }
+    if times.is_some_and(|times| folds::forward(times, truth.groups.as_deref(), 0.0, 1).is_empty()) {
+        return Err(SettingsError::new(
+            "time_column",
+            "no row or group begins later than the first, so none can validate",
+        ));
+    }
+    Ok(())
+}
+
+fn provenance(table: &Table, encoder: &Encoder, truth: &Truth, params: &Params, data_sha256: String) -> Provenance {
+    let mut columns = table.columns().iter();
+    let facts = |(name, kind): (&str, _)| {
+        let missing = columns.find(|column| column.name() == name)?.gaps();
+        Some(ColumnFacts { name: name.to_owned(), kind, missing })
+    };
+    let mut settings = serde_json::json!(params);
+    if let Some(settings) = settings.as_object_mut() {
+        settings.retain(|name, _| !["dataset_id", "test_dataset_id", "name"].contains(&name.as_str()));
+    }
+    Provenance {
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        data_sha256,
+        rows: truth.rows(),
+        class_rows: truth.class_rows(),
+        columns: encoder.schema().columns().filter_map(facts).collect(),
+        settings,
     }
 }
 
@@ -71,7 +130,8 @@ pub fn positive_class(name: &str, classes: &[String]) -> Result<usize, SettingsE
 
 /// Encodes the columns that are neither ignored nor filtered out. The filters never see the target.
 fn encode(table: &Table, params: &Params, notes: &mut Vec<String>) -> (Encoder, Frame) {
-    let mut ignored = params.ignore_columns.clone();
+    let mut ignored: Vec<String> =
+        params.ignore_columns.iter().chain(params.roles().map(|role| role.1)).cloned().collect();
     let fit = |ignored: &[String]| {
         let encoder = Encoder::fit(table, ignored);
         let frame = encoder.encode(table);
@@ -84,7 +144,8 @@ fn encode(table: &Table, params: &Params, notes: &mut Vec<String>) -> (Encoder, 
         ignored.extend(columns);
     };
     if let Some(most) = params.max_missing {
-        let sparse = table.columns().iter().filter(|column| gaps(column.values()) as f64 > most * table.rows() as f64);
+        let candidates = table.columns().iter().filter(|column| params.roles().all(|role| role.1 != column.name()));
+        let sparse = candidates.filter(|column| column.gaps() as f64 > most * table.rows() as f64);
         leave_out(
             &mut ignored,
             sparse.map(|column| column.name().to_owned()).collect(),
@@ -103,12 +164,4 @@ fn encode(table: &Table, params: &Params, notes: &mut Vec<String>) -> (Encoder, 
     let count = ignored.len();
     leave_out(&mut ignored, repeats.collect(), format!("a correlation above {limit} with an earlier column"));
     if ignored.len() == count { (encoder, frame) } else { fit(&ignored) }
-}
-
-fn gaps(values: &Values) -> usize {
-    match values {
-        Values::Numbers(values) | Values::Moments(values) => values.iter().filter(|value| value.is_nan()).count(),
-        Values::Levels(codes) | Values::Texts { codes, .. } => codes.iter().filter(|&&code| code == NO_LEVEL).count(),
-        Values::Unread => 0,
-    }
 }

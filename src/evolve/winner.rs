@@ -1,34 +1,38 @@
 //! The end of a search: the final between champions, and the assembly of the model.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::SearchError;
+use super::baselines::{self, Baseline};
 use super::choice::Choice;
+use super::cohort::Cohort;
+use super::estimate::{self, Tuned};
 use super::fitness::Judge;
+use super::genes::Gene;
 use super::lab::Lab;
 use super::records::{Records, Scored};
-use super::settings::Threshold;
-use super::training::Split;
+use super::task::Task;
+use super::training::{Entry, Split};
 use crate::compute::Stop;
-use crate::features::{Derivation, Grouping};
-use crate::metrics::{Evaluation, Method, best_threshold};
-use crate::model::{Cutoff, Member, Model, Recalibration};
+use crate::features::{Derivation, GroupTable, Grouping};
+use crate::metrics::{Evaluation, Method, Predictions};
+use crate::model::{Combiner, HeldOut, Member, Model};
 
-/// Where every generation had its own split, the champions meet on a new and doubly repeated one.
-/// With no time left for that, the best on the last split stands.
-pub fn hold_final(lab: &mut Lab, records: &mut Records, stop: &Stop, generation: u32) {
+/// Where every generation had its own split, the champions meet on a new and doubly repeated one, on which
+/// `founders` are trained too. With no time left for that, the best on the last split stands.
+pub fn hold_final(lab: &mut Lab, records: &mut Records, founders: &[Arc<Gene>], stop: &Stop, generation: u32) {
     if stop.check().is_err() {
         return;
     }
     let finalists: Vec<Scored> = records.hall.iter().take(1).chain(&records.champions).cloned().collect();
-    let repeats = if lab.task.params.folds > 1 { 2 * lab.task.params.repeats } else { 1 };
+    let params = &lab.task.params;
+    let repeats = if params.folds > 1 && params.time_column.is_none() { 2 * params.repeats } else { 1 };
     let split = Split::new(&lab.task, u32::MAX, repeats);
-    if lab
-        .resplit(split, finalists.iter().flat_map(|finalist| finalist.genome.0.clone()), stop, generation)
-        .was_interrupted
-    {
+    let genes = finalists.iter().flat_map(|finalist| &finalist.genome.0).chain(founders).cloned();
+    if lab.resplit(split, genes, stop, generation).was_interrupted {
         return;
     }
     let judge = lab.judge();
@@ -42,37 +46,73 @@ pub fn hold_final(lab: &mut Lab, records: &mut Records, stop: &Stop, generation:
     records.admit(lab.pool.install(|| finalists.into_par_iter().filter_map(rescore).collect()), &judge);
 }
 
-pub fn build_model(judge: &Judge, Choice { shares, replayed }: Choice) -> Result<Model, SearchError> {
-    let (task, truth) = (judge.task, &judge.archive.split.truth);
-    let calibration = Recalibration::fit(truth, &replayed);
-    let replayed = calibration.apply(replayed);
-    let threshold = |threshold| match threshold {
-        Threshold::Fixed(threshold) => threshold as f32,
-        Threshold::Best(metric) => best_threshold(metric, truth, &replayed),
-    };
-    let cutoff = (truth.classes == 2)
-        .then(|| Cutoff { positive: truth.positive, threshold: task.params.threshold.map_or(0.5, threshold) });
-    let keys: BTreeSet<_> = shares.iter().flat_map(|(gene, _)| &gene.derived).filter_map(Derivation::key).collect();
-    let member = |(gene, _): &(_, _)| {
-        let entry = judge.archive.entry(std::sync::Arc::as_ref(gene));
-        Member { family: entry.gene.family, params: entry.gene.params.clone(), folds: entry.folds.clone() }
-    };
-    Ok(Model {
+/// Makes a model of `choice`, and evaluates it. Call it from a thread outside the pool.
+pub fn conclude(lab: &Lab, choice: &Choice, founders: &[Arc<Gene>]) -> Result<(Model, HeldOut), SearchError> {
+    let logistic = baselines::train_logistic(lab);
+    lab.pool.install(|| {
+        let (tuned, baselines) =
+            rayon::join(|| choice.tuned(lab, founders), || Baseline::all(lab, logistic.as_ref(), founders));
+        let (model, held_out) = build_model(&lab.judge(), choice, tuned, &baselines)?;
+        Ok(match &lab.task.locked {
+            Some(locked) => tested(model, &lab.task, locked, &baselines),
+            None => (model, held_out),
+        })
+    })
+}
+
+/// The model, and the predictions that its evaluation scored.
+fn build_model(
+    judge: &Judge,
+    choice: &Choice,
+    tuned: Tuned,
+    baselines: &[Baseline],
+) -> Result<(Model, HeldOut), SearchError> {
+    let (task, split) = (judge.task, &judge.archive.split);
+
+    let entries: Vec<&Entry> = choice.shares.iter().map(|(gene, _)| judge.archive.entry(gene)).collect();
+    let held_out = estimate::held_out(judge, tuned.predictions);
+    let method = if task.times.is_some() { Method::ForwardValidation } else { Method::ReplayedSelection };
+    let others: Vec<_> = baselines.iter().map(|other| (other.name, other.tuned.predictions.clone())).collect();
+    let model = Model {
         target: task.params.target.clone(),
         classes: task.classes.clone(),
         encoder: task.encoder.clone(),
-        groups: keys.into_iter().map(|key| Grouping::of(&task.frame, key).table.clone()).collect(),
-        members: shares.iter().map(member).collect(),
-        combiner: judge.combiner(&shares, truth)?,
-        evaluation: Evaluation::new(
-            Method::ReplayedSelection,
-            truth,
-            &replayed,
-            Cutoff::rule(cutoff),
-            task.seed("intervals"),
-        ),
-        calibration,
-        cutoff,
+        groups: group_tables(task, &entries),
+        members: entries.iter().copied().map(member).collect(),
+        combiner: judge.combiner(&choice.shares, &split.truth)?,
+        calibration: tuned.calibration,
+        cutoff: tuned.cutoff,
+        evaluation: Evaluation::new(method, &held_out.truth, &held_out.predictions, &others, task.seed("intervals")),
+        provenance: task.provenance.clone(),
         notes: task.notes.clone(),
-    })
+    };
+    Ok((model, held_out))
+}
+
+/// The model with its evaluation on the locked rows.
+fn tested(model: Model, task: &Task, locked: &Cohort, baselines: &[Baseline]) -> (Model, HeldOut) {
+    let predict = |Baseline { name, entry, tuned }: &Baseline| -> (&str, Predictions) {
+        let alone = Model {
+            groups: group_tables(task, &[entry]),
+            members: vec![member(entry)],
+            combiner: Combiner::Weights(vec![1.0]),
+            calibration: tuned.calibration.clone(),
+            cutoff: tuned.cutoff,
+            ..model.clone()
+        };
+        (name, alone.predict(&locked.table))
+    };
+    let (predictions, others) = (model.predict(&locked.table), baselines.iter().map(predict).collect::<Vec<_>>());
+    let method = if task.params.holdout_fraction.is_some() { Method::Holdout } else { Method::TestDataset };
+    let evaluation = Evaluation::new(method, &locked.truth, &predictions, &others, task.seed("intervals"));
+    (Model { evaluation, ..model }, HeldOut { rows: locked.rows.clone(), truth: locked.truth.clone(), predictions })
+}
+
+fn member(entry: &Entry) -> Member {
+    Member { family: entry.gene.family, params: entry.gene.params.clone(), folds: entry.serving().clone() }
+}
+
+fn group_tables(task: &Task, entries: &[&Entry]) -> Vec<GroupTable> {
+    let keys: BTreeSet<_> = entries.iter().flat_map(|entry| &entry.gene.derived).filter_map(Derivation::key).collect();
+    keys.into_iter().map(|key| Grouping::of(&task.frame, key).table.clone()).collect()
 }

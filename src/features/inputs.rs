@@ -103,7 +103,7 @@ mod tests {
             Derivation::Target { key, class: 1 },
         ]);
         let rows: Vec<u32> = (0..60).collect();
-        let parts = folds::deal(&[0; 90], &rows, INNER_PARTS, Seed(1));
+        let parts = folds::deal(&[0; 90], None, &rows, INNER_PARTS, Seed(1));
         let (inputs, frame) = Inputs::fit(
             &base,
             vec![1],

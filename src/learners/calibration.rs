@@ -28,10 +28,15 @@ impl Calibration {
     ///
     /// The slope is never negative: scores that point the wrong way give the class shares.
     pub fn fit(scores: &[f32], labels: &[u32], weights: &[f32], classes: usize) -> Self {
+        Self::fit_with_least_slope(scores, labels, weights, classes, 0.0)
+    }
+
+    /// The same, with a slope of at least `least`, which is near 0.
+    pub fn fit_with_least_slope(scores: &[f32], labels: &[u32], weights: &[f32], classes: usize, least: f32) -> Self {
         let rows = Rows::new(scores, labels, weights, Objective { classes });
         let fitted = rows.minimise();
         let best = if fitted.slope > 0.0 { fitted } else { rows.constant() };
-        let slope = best.slope / rows.spread;
+        let slope = (best.slope / rows.spread).max(least);
         Self {
             slope,
             biases: best.biases.iter().zip(&rows.centres).map(|(bias, centre)| bias - slope * centre).collect(),

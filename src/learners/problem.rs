@@ -11,6 +11,8 @@ pub struct Problem<'a> {
     pub labels: &'a [u32],
     /// The weight of each row of the frame: positive on `rows` and `watch`, and about 1 on average.
     pub weights: &'a [f32],
+    /// The group of each row of the frame. Rows that a learner holds out from itself go by whole groups.
+    pub groups: Option<&'a [u32]>,
     /// At least two. A class may have no row in `rows`; it then gets a probability near 0.
     pub classes: usize,
     /// The rows to learn from: at least one, distinct and ascending.
@@ -59,7 +61,7 @@ impl Problem<'_> {
     /// Deals `rows` into stratified parts, for a learner that needs held-out rows of its
     /// own. Gives the part of each of `rows`, in their order.
     pub fn inner_folds(&self, parts: usize) -> Vec<u32> {
-        folds::deal(self.labels, self.rows, parts, self.seed.named("inner folds"))
+        folds::deal(self.labels, self.groups, self.rows, parts, self.seed.named("inner folds"))
     }
 }
 

@@ -83,6 +83,7 @@ impl Sample {
             frame: &self.frame,
             labels: &self.labels,
             weights: &self.weights,
+            groups: None,
             classes: self.classes,
             rows: &self.train,
             watch: &[],

@@ -1,6 +1,8 @@
 //! Metrics of labels, from the margins and the diagonal of the confusion matrix.
 
-use super::Metric;
+use std::ops::Range;
+
+use super::{Measure, Metric, Rate};
 
 /// Weight by class: of the rows that have it, that were given it, and both.
 #[derive(Clone, Debug)]
@@ -23,29 +25,43 @@ impl Confusion {
         counts
     }
 
-    /// F1 is averaged over `f1_classes`. A metric of probabilities has no value here, and gives 0.
-    pub fn score(&self, metric: Metric, f1_classes: std::ops::Range<usize>) -> f64 {
+    /// F1 and the rates are means over `scored` classes. None where the rows cannot give it, and for a
+    /// metric of probabilities.
+    pub fn measure(&self, measure: Measure, scored: Range<usize>) -> Option<f64> {
         let (total, correct): (f64, f64) = (self.actual.iter().sum(), self.correct.iter().sum());
-        let value = match metric {
-            Metric::Accuracy => ratio(correct, total),
-            Metric::BalancedAccuracy => {
-                mean(self.correct.iter().zip(&self.actual).filter_map(|(&hit, &all)| ratio(hit, all)))
+        match measure {
+            Measure::Rate(rate) => mean(scored.filter_map(|class| self.rate(rate, class, total))),
+            Measure::Metric(Metric::Accuracy) => ratio(correct, total),
+            Measure::Metric(Metric::BalancedAccuracy) => {
+                self.measure(Measure::Rate(Rate::Sensitivity), 0..self.actual.len())
             }
-            Metric::F1 => mean(
-                f1_classes
-                    .filter_map(|class| ratio(2.0 * self.correct[class], self.actual[class] + self.predicted[class])),
+            Measure::Metric(Metric::F1) => mean(
+                scored.filter_map(|class| ratio(2.0 * self.correct[class], self.actual[class] + self.predicted[class])),
             ),
-            Metric::Mcc => {
+            Measure::Metric(Metric::Mcc) => {
                 let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
                 let spread = |counts: &[f64]| counts.iter().sum::<f64>().powi(2) - dot(counts, counts);
-                ratio(
-                    correct * total - dot(&self.actual, &self.predicted),
-                    (spread(&self.actual) * spread(&self.predicted)).sqrt(),
-                )
+                let lead = correct * total - dot(&self.actual, &self.predicted);
+                // Giving every row one label is no better than chance.
+                let mcc = ratio(lead, (spread(&self.actual) * spread(&self.predicted)).sqrt()).unwrap_or(0.0);
+                (spread(&self.actual) > 0.0).then_some(mcc)
             }
-            Metric::LogLoss | Metric::Brier | Metric::Auc | Metric::AveragePrecision => None,
+            Measure::Metric(Metric::LogLoss | Metric::Brier | Metric::Auc | Metric::AveragePrecision) => None,
+        }
+    }
+
+    fn rate(&self, rate: Rate, class: usize, total: f64) -> Option<f64> {
+        let (actual, predicted, hits) = (self.actual[class], self.predicted[class], self.correct[class]);
+        let rejections = (total - actual - predicted + hits).max(0.0);
+        // What a subtraction leaves of two equal sums is rounding.
+        let rest = |part: f64| if total - part > 1e-12 * total { total - part } else { 0.0 };
+        let share = match rate {
+            Rate::Sensitivity => ratio(hits, actual),
+            Rate::Specificity => ratio(rejections, rest(actual)),
+            Rate::Ppv => ratio(hits, predicted),
+            Rate::Npv => ratio(rejections, rest(predicted)),
         };
-        value.unwrap_or(0.0)
+        share.map(|share| share.min(1.0))
     }
 }
 

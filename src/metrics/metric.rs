@@ -1,4 +1,4 @@
-//! The metrics that a search can optimise.
+//! The metrics that a search can optimise, and the rates that are only reported.
 
 use serde::{Deserialize, Serialize};
 
@@ -56,17 +56,51 @@ impl Metric {
         if self.lower_is_better() { -score } else { score }
     }
 
-    pub(super) fn range(self) -> (f64, f64) {
-        match self {
-            Self::LogLoss => (0.0, f64::INFINITY),
-            Self::Brier => (0.0, 2.0),
-            Self::Mcc => (-1.0, 1.0),
-            _ => (0.0, 1.0),
-        }
-    }
-
     /// Each row's label is its likeliest class.
     pub fn score(self, truth: &Truth, predicted: &Probabilities) -> f64 {
         Scorecard::new(truth, predicted, DecisionRule::Likeliest).score(self, &truth.weights)
+    }
+}
+
+/// A share of one margin of the confusion matrix. Alone, each is best at a useless extreme.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rate {
+    Sensitivity,
+    Specificity,
+    Ppv,
+    Npv,
+}
+
+/// What an evaluation reports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Measure {
+    Metric(Metric),
+    Rate(Rate),
+}
+
+impl Measure {
+    pub const ALL: [Measure; 12] = [
+        Self::Metric(Metric::Auc),
+        Self::Metric(Metric::AveragePrecision),
+        Self::Metric(Metric::Mcc),
+        Self::Metric(Metric::LogLoss),
+        Self::Metric(Metric::Brier),
+        Self::Metric(Metric::Accuracy),
+        Self::Metric(Metric::BalancedAccuracy),
+        Self::Metric(Metric::F1),
+        Self::Rate(Rate::Sensitivity),
+        Self::Rate(Rate::Specificity),
+        Self::Rate(Rate::Ppv),
+        Self::Rate(Rate::Npv),
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Metric(metric) => metric.name(),
+            Self::Rate(Rate::Sensitivity) => "sensitivity",
+            Self::Rate(Rate::Specificity) => "specificity",
+            Self::Rate(Rate::Ppv) => "ppv",
+            Self::Rate(Rate::Npv) => "npv",
+        }
     }
 }

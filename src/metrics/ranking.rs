@@ -21,6 +21,10 @@ impl Ranking {
         Self(entries)
     }
 
+    pub fn rows(&self) -> impl DoubleEndedIterator<Item = usize> {
+        self.0.iter().map(|entry| (entry & (HAS_CLASS - 1)) as usize)
+    }
+
     /// Each run of equal probability: that probability, and its weight with and without the class.
     pub fn ties<'a>(&'a self, weights: &'a [f32]) -> impl Iterator<Item = (f32, f64, f64)> + 'a {
         self.0.chunk_by(|a, b| a >> 32 == b >> 32).map(|run| {

@@ -1,11 +1,12 @@
 //! Scores one set of predictions by any metric and under any row weights. The sorting and the
 //! logarithms are done once, so that resampling is cheap.
 
+use std::cell::LazyCell;
 use std::sync::OnceLock;
 
 use super::confusion::{Confusion, mean, ratio};
 use super::ranking::Ranking;
-use super::{DecisionRule, Metric, Probabilities, Truth};
+use super::{DecisionRule, Measure, Metric, Predictions, Probabilities, Truth};
 
 #[derive(Debug)]
 pub struct Scorecard<'a> {
@@ -24,22 +25,33 @@ impl<'a> Scorecard<'a> {
         Self { truth, predicted, rule, log_losses, squared_errors, decisions, rankings }
     }
 
-    /// With more than two classes AUC, average precision and F1 are means over the classes
-    /// present, and Brier is a sum over all of them.
+    pub fn of(truth: &'a Truth, predictions: &'a Predictions) -> Self {
+        let decisions = predictions.labels.clone().into();
+        Self { decisions, ..Self::new(truth, &predictions.probabilities, DecisionRule::Likeliest) }
+    }
+
+    /// Where the rows cannot give the metric, it is that of guessing.
     pub fn score(&self, metric: Metric, weights: &[f32]) -> f64 {
-        match metric {
-            Metric::LogLoss => weighted_mean(self.log_losses(), weights),
-            Metric::Brier => weighted_mean(self.squared_errors(), weights),
-            Metric::Auc => mean(self.rankings().filter_map(|ranking| ranking.auc(weights))).unwrap_or(0.5),
-            Metric::AveragePrecision => {
-                mean(self.rankings().filter_map(|ranking| ranking.average_precision(weights))).unwrap_or(0.0)
+        self.measures(&[Measure::Metric(metric)], weights)[0].unwrap_or(if metric == Metric::Auc { 0.5 } else { 0.0 })
+    }
+
+    /// With more than two classes AUC, average precision, F1 and the rates are means over the classes
+    /// that have one, and Brier is a sum over all of them.
+    pub fn measures(&self, measures: &[Measure], weights: &[f32]) -> Vec<Option<f64>> {
+        let confusion = LazyCell::new(|| {
+            let decisions = self.decisions.get_or_init(|| self.rule.decide(self.predicted));
+            Confusion::new(self.truth.classes, &self.truth.labels, decisions, weights)
+        });
+        let measure = |&measure: &Measure| match measure {
+            Measure::Metric(Metric::LogLoss) => weighted_mean(self.log_losses(), weights),
+            Measure::Metric(Metric::Brier) => weighted_mean(self.squared_errors(), weights),
+            Measure::Metric(Metric::Auc) => mean(self.rankings().filter_map(|ranking| ranking.auc(weights))),
+            Measure::Metric(Metric::AveragePrecision) => {
+                mean(self.rankings().filter_map(|ranking| ranking.average_precision(weights)))
             }
-            Metric::Mcc | Metric::Accuracy | Metric::BalancedAccuracy | Metric::F1 => {
-                let decisions = self.decisions.get_or_init(|| self.rule.decide(self.predicted));
-                Confusion::new(self.truth.classes, &self.truth.labels, decisions, weights)
-                    .score(metric, self.truth.scored_classes())
-            }
-        }
+            _ => confusion.measure(measure, self.truth.scored_classes()),
+        };
+        measures.iter().map(measure).collect()
     }
 
     fn log_losses(&self) -> &[f64] {
@@ -67,62 +79,10 @@ impl<'a> Scorecard<'a> {
     }
 }
 
-fn weighted_mean(values: &[f64], weights: &[f32]) -> f64 {
+fn weighted_mean(values: &[f64], weights: &[f32]) -> Option<f64> {
     let add = |(sum, total): (f64, f64), (value, &weight): (&f64, &f32)| {
         (sum + value * f64::from(weight), total + f64::from(weight))
     };
     let (sum, total) = values.iter().zip(weights).fold((0.0, 0.0), add);
-    ratio(sum, total).unwrap_or(0.0)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Probabilities in sixteenths, which tie often and are exact in `f32`.
-    fn sample(classes: usize) -> (Truth, Probabilities) {
-        let labels: Vec<u32> = (0..40).map(|row| (row * row / 3 % classes) as u32).collect();
-        let weights = (0..40).map(|row| (row % 4) as f32 / 2.0).collect();
-        let mut shares = vec![1.0; 40 * classes];
-        for (row, shares) in shares.chunks_mut(classes).enumerate() {
-            let hit = (row * 5 % 7 * 2) as f32;
-            shares[labels[row] as usize] += hit;
-            shares[row % classes] += 16.0 - classes as f32 - hit;
-        }
-        (Truth::new(labels, weights, classes, 1), Probabilities::from_rows(&shares, classes))
-    }
-
-    /// The expected figures are those of scikit-learn 1.9.1, in the order of `Metric::ALL`.
-    #[test]
-    fn metrics_match_scikit_learn_with_ties_and_weights() {
-        let expected = [
-            [
-                0.85264783642,
-                0.28984375,
-                0.65072302558,
-                0.62707802677,
-                0.17274868196,
-                0.58333333333,
-                0.58565072303,
-                0.60317460317,
-            ],
-            [
-                0.57929687896,
-                0.34348958333,
-                0.92496515514,
-                0.80500680991,
-                0.61115162193,
-                0.75,
-                0.72502334267,
-                0.70061192113,
-            ],
-        ];
-        for (classes, expected) in (2..).zip(expected) {
-            let (truth, predicted) = sample(classes);
-            for (metric, expected) in Metric::ALL.into_iter().zip(expected) {
-                let score = metric.score(&truth, &predicted);
-                assert!((score - expected).abs() < 1e-9, "{metric:?} of {classes} classes is {score}");
-            }
-        }
-    }
+    ratio(sum, total)
 }

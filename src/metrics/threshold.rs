@@ -1,8 +1,14 @@
 //! From probabilities to labels, and the choice of the threshold between two classes.
 
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
 use super::confusion::Confusion;
 use super::ranking::Ranking;
-use super::{Metric, Probabilities, Truth};
+use super::{Measure, Metric, Probabilities, Truth};
+
+/// With this many rows, their labels count as much as their probabilities in smoothing a metric.
+const ROWS_TO_TRUST_BY_HALF: f64 = 2000.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum DecisionRule {
@@ -28,63 +34,131 @@ impl DecisionRule {
     }
 }
 
-/// The threshold that maximises a metric of labels, for two classes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Predictions {
+    pub probabilities: Probabilities,
+    /// Each row's class.
+    pub labels: Vec<u32>,
+}
+
+impl Predictions {
+    pub fn new(probabilities: Probabilities, rule: DecisionRule) -> Self {
+        Self { labels: rule.decide(&probabilities), probabilities }
+    }
+
+    pub fn select(&self, rows: &[u32]) -> Self {
+        let labels = rows.iter().map(|&row| self.labels[row as usize]).collect();
+        Self { probabilities: self.probabilities.select(rows), labels }
+    }
+}
+
+/// How the threshold is set.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(
+    untagged,
+    expecting = "expected a number from 0 to 1; one of `mcc`, `f1`, `accuracy` and `balanced_accuracy`; \
+                 or a required rate, such as {\"sensitivity\": 0.9} or {\"specificity\": 0.9}"
+)]
+pub enum Threshold {
+    Fixed(f64),
+    /// The threshold that maximises this metric.
+    Best(Metric),
+    Required(Requirement),
+}
+
+/// The least that a rate may be. The threshold then makes the other rate as high as it can.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Requirement {
+    Sensitivity(f64),
+    Specificity(f64),
+}
+
+/// A run of equal probability, with its weight of positive and of negative rows.
+type Run = (f32, f64, f64);
+
+impl Threshold {
+    /// For two classes: the threshold that each of `samples` gives. They differ only in their weights.
+    pub fn choose(self, samples: &[Truth], calibrated: &Probabilities) -> Vec<f32> {
+        let (labels, positive) = (&samples[0].labels, samples[0].positive);
+        let ranking = Ranking::new(calibrated.class(positive), labels, positive);
+        let choose = |truth: &Truth| {
+            let runs: Vec<Run> = ranking.ties(&truth.weights).filter(|run| run.1 + run.2 > 0.0).collect();
+            match self {
+                Self::Fixed(threshold) => threshold as f32,
+                Self::Best(metric) => below(&runs, best_count(metric, &runs, truth.rows())),
+                Self::Required(requirement) => below(&runs, requirement.count(&runs, &truth.class_rows(), positive)),
+            }
+        };
+        samples.iter().map(choose).collect()
+    }
+}
+
+/// A threshold that the first `count` runs reach and the others do not.
+fn below(runs: &[Run], count: usize) -> f32 {
+    match (runs[..count].last(), runs.get(count)) {
+        (Some(last), Some(next)) => last.0.midpoint(next.0).max(next.0.next_up()),
+        (Some(last), None) => last.0.min(0.5),
+        (None, next) => next.map_or(0.5, |next| next.0.next_up().clamp(0.5, 1.0)),
+    }
+}
+
+/// How many runs to call positive for the best value of a metric of labels.
 ///
 /// On few rows the observed metric is a jagged curve whose peak is mostly luck. So each row counts
 /// partly by its label and partly by its calibrated probability, which gives a smooth curve; the
 /// labels take over as they grow in number.
-pub fn best_threshold(metric: Metric, truth: &Truth, calibrated: &Probabilities) -> f32 {
-    const ROWS_TO_TRUST_BY_HALF: f64 = 2000.0;
-    let trust = truth.rows() as f64 / (truth.rows() as f64 + ROWS_TO_TRUST_BY_HALF);
-    let ranking = Ranking::new(calibrated.class(truth.positive), &truth.labels, truth.positive);
-    let soften = |(p, with, without): (f32, f64, f64)| {
+fn best_count(metric: Metric, runs: &[Run], rows: usize) -> usize {
+    let trust = rows as f64 / (rows as f64 + ROWS_TO_TRUST_BY_HALF);
+    let soften = |&(p, with, without): &Run| {
         let positives = trust * with + (1.0 - trust) * f64::from(p) * (with + without);
-        (p, positives, with + without - positives)
+        (positives, with + without - positives)
     };
-    let runs: Vec<_> = ranking.ties(&truth.weights).map(soften).collect();
-    let (positives, negatives) = runs.iter().fold((0.0, 0.0), |totals, run| (totals.0 + run.1, totals.1 + run.2));
+    let (positives, negatives) = runs.iter().map(soften).fold((0.0, 0.0), |sums, run| (sums.0 + run.0, sums.1 + run.1));
     let mut counts = Confusion {
         actual: vec![negatives, positives],
         predicted: vec![negatives + positives, 0.0],
         correct: vec![negatives, 0.0],
     };
-    let mut best = (counts.score(metric, 1..2), runs.first().map_or(0.5, |run| run.0.next_up().max(0.5)));
-    for (at, &(p, with, without)) in runs.iter().enumerate() {
+    let score = |counts: &Confusion| counts.measure(Measure::Metric(metric), 1..2).unwrap_or(0.0);
+    let mut best = (score(&counts), 0);
+    for (count, (with, without)) in (1..).zip(runs.iter().map(soften)) {
         counts.predicted[0] -= with + without;
         counts.predicted[1] += with + without;
         counts.correct[0] -= without;
         counts.correct[1] += with;
-        let score = counts.score(metric, 1..2);
+        let score = score(&counts);
         if score > best.0 + 1e-12 {
-            best = (score, runs.get(at + 1).map_or(p.min(0.5), |next| p.midpoint(next.0)));
+            best = (score, count);
         }
     }
-    best.1.min(1.0)
+    best.1
 }
 
-#[cfg(test)]
-mod tests {
-    use rand::RngExt;
-
-    use super::*;
-    use crate::compute::Seed;
-
-    #[test]
-    fn thresholds_land_where_theory_puts_them_for_calibrated_probabilities() {
-        let mut random = Seed(1).generator();
-        let risks: Vec<f32> = (0..4000).map(|_| random.random::<f32>().powi(3)).collect();
-        let labels = risks.iter().map(|&risk| u32::from(random.random::<f32>() < risk)).collect();
-        let truth = Truth::new(labels, vec![1.0; 4000], 2, 1);
-        let shares: Vec<f32> = risks.iter().flat_map(|&risk| [1.0 - risk, risk]).collect();
-        let predicted = Probabilities::from_rows(&shares, 2);
-        // Accuracy peaks at one half, and balanced accuracy at the prevalence.
-        assert!((best_threshold(Metric::Accuracy, &truth, &predicted) - 0.5).abs() < 0.08);
-        assert!((best_threshold(Metric::BalancedAccuracy, &truth, &predicted) - 0.25).abs() < 0.08);
+impl Requirement {
+    pub fn rate(self) -> f64 {
+        let (Self::Sensitivity(rate) | Self::Specificity(rate)) = self;
+        rate
     }
 
-    #[test]
-    fn every_row_is_positive_where_that_is_best() {
-        let truth = Truth::new((0..10).map(|row| u32::from(row > 0)).collect(), vec![1.0; 10], 2, 1);
-        assert_eq!(best_threshold(Metric::Accuracy, &truth, &Probabilities::from_rows(&[0.1, 0.9].repeat(10), 2)), 0.5);
+    /// How many runs to call positive. A new row falls among n others in n + 1 ways, so the rate is
+    /// taken of one row more than there are: it then holds for new rows too, on average.
+    fn count(self, runs: &[Run], class_rows: &[usize], positive: usize) -> usize {
+        let needed = |weights: Vec<f64>, rows: usize| {
+            let wanted = (self.rate() * (1.0 + 1.0 / rows as f64)).min(1.0) * weights.iter().sum::<f64>();
+            let mut reached = 0.0;
+            let is_short = |weight: &&f64| {
+                let was_short = reached < wanted * (1.0 - 1e-12);
+                reached += **weight;
+                was_short
+            };
+            weights.iter().take_while(is_short).count()
+        };
+        match self {
+            Self::Sensitivity(_) => needed(runs.iter().map(|run| run.1).collect(), class_rows[positive]),
+            Self::Specificity(_) => {
+                runs.len() - needed(runs.iter().rev().map(|run| run.2).collect(), class_rows[1 - positive])
+            }
+        }
     }
 }

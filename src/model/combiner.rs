@@ -97,7 +97,7 @@ fn network_inputs(members: &[&Probabilities]) -> Frame {
     let rows = members[0].rows();
     let features = members.iter().flat_map(|member| {
         let feature = |scores: &[f32]| Arc::new(Feature::new(FeatureKind::Numeric, scores.to_vec()));
-        super::scores(member).chunks(rows).map(feature).collect::<Vec<_>>()
+        super::recalibration::scores(member).chunks(rows).map(feature).collect::<Vec<_>>()
     });
     Frame::new(rows, features.collect())
 }
@@ -115,6 +115,7 @@ fn fit_network(members: &[&Probabilities], truth: &Truth, seed: Seed) -> Result<
         frame: &network_inputs(members),
         labels: &truth.labels,
         weights: &truth.weights,
+        groups: truth.groups.as_deref(),
         classes: truth.classes,
         rows: &(0..truth.rows() as u32).collect::<Vec<_>>(),
         watch: &[],

@@ -4,7 +4,10 @@
 mod combiner;
 mod differential;
 mod file;
+mod held_out;
 mod member;
+mod provenance;
+mod recalibration;
 mod summary;
 
 use rayon::prelude::*;
@@ -12,13 +15,17 @@ use serde::{Deserialize, Serialize};
 
 pub use combiner::{Combiner, Weighting};
 pub use file::ModelFileError;
+pub use held_out::HeldOut;
 pub use member::{BLOCK_ROWS, FoldModel, Member};
+pub use provenance::{ColumnFacts, Provenance};
+pub use recalibration::Recalibration;
 pub use summary::{MemberSummary, Summary};
 
 use crate::data::{Schema, Table};
 use crate::features::{Encoder, Frame, GroupCodes, GroupTable};
-use crate::learners::{Calibration, Damaged, Objective};
-use crate::metrics::{DecisionRule, Evaluation, Probabilities, Truth};
+use crate::learners::Damaged;
+pub use crate::metrics::Predictions;
+use crate::metrics::{DecisionRule, Evaluation, Probabilities};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Model {
@@ -33,6 +40,7 @@ pub struct Model {
     /// For two classes only.
     pub(crate) cutoff: Option<Cutoff>,
     pub(crate) evaluation: Evaluation,
+    pub(crate) provenance: Provenance,
     pub(crate) notes: Vec<String>,
 }
 
@@ -49,13 +57,6 @@ impl Cutoff {
             threshold,
         })
     }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Predictions {
-    pub probabilities: Probabilities,
-    /// Each row's class, as an index into [`Model::classes`].
-    pub labels: Vec<u32>,
 }
 
 impl Model {
@@ -78,7 +79,7 @@ impl Model {
         let rows: Vec<u32> = (0..frame.rows() as u32).collect();
         let blocks: Vec<_> = rows.par_chunks(BLOCK_ROWS).map(|rows| self.predict_block(&frame, rows)).collect();
         let probabilities = Probabilities::concatenate(&blocks, self.classes.len());
-        Predictions { labels: Cutoff::rule(self.cutoff).decide(&probabilities), probabilities }
+        Predictions::new(probabilities, Cutoff::rule(self.cutoff))
     }
 
     fn predict_block(&self, frame: &Frame, rows: &[u32]) -> Probabilities {
@@ -104,40 +105,11 @@ impl Model {
         Damaged::unless(keys_fit && !self.members.is_empty(), "members and features")?;
         self.members.iter().try_for_each(|member| member.check(&features, &self.groups, classes))?;
         self.combiner.check(self.members.len(), classes)?;
-        self.calibration.0.iter().try_for_each(|calibration| calibration.check(classes))
-    }
-}
-
-/// Corrects an ensemble that is too sure or too timid, where the rows show that it is.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Recalibration(Option<Calibration>);
-
-impl Recalibration {
-    pub fn fit(truth: &Truth, held_out: &Probabilities) -> Self {
-        let objective = Objective { classes: truth.classes };
-        let before = scores(held_out);
-        let calibration = Calibration::fit(&before, &truth.labels, &truth.weights, truth.classes);
-        let mut after = before.clone();
-        calibration.rescale(&mut after);
-        let loss = |scores: &[f32]| objective.loss(scores, &truth.labels, &truth.weights);
-        // Akaike's rule: each fitted number must buy one unit of log likelihood.
-        let is_worth_it = (loss(&before) - loss(&after)) * truth.rows() as f32 > truth.classes as f32;
-        Self(is_worth_it.then_some(calibration))
-    }
-
-    pub fn apply(&self, predicted: Probabilities) -> Probabilities {
-        match &self.0 {
-            Some(calibration) => calibration.probabilities(scores(&predicted)),
-            None => predicted,
-        }
-    }
-}
-
-/// The inverse of the objective's link.
-fn scores(predicted: &Probabilities) -> Vec<f32> {
-    let ln = |p: &f32| p.max(1e-9).ln();
-    match predicted.classes() {
-        2 => predicted.class(1).iter().zip(predicted.class(0)).map(|(second, first)| ln(second) - ln(first)).collect(),
-        _ => predicted.values().iter().map(ln).collect(),
+        self.calibration.check(classes)?;
+        let Evaluation { class_rows, confusion, curves, .. } = &self.evaluation;
+        let mut lengths =
+            confusion.iter().map(Vec::len).chain([confusion.len(), class_rows.len(), self.provenance.class_rows.len()]);
+        let fits = lengths.all(|length| length == classes) && curves.iter().all(|curves| curves.class < classes);
+        Damaged::unless(fits, "evaluation and classes")
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Member, Model};
+use super::{Member, Model, Provenance};
 use crate::learners::{Family, Hyperparameters};
 use crate::metrics::Evaluation;
 
@@ -22,6 +22,7 @@ pub struct Summary {
     pub features: Vec<String>,
     pub members: Vec<MemberSummary>,
     pub evaluation: Evaluation,
+    pub provenance: Provenance,
     pub notes: Vec<String>,
 }
 
@@ -48,6 +49,7 @@ impl Model {
             features: self.columns_of(0..self.encoder.origins().len() as u32),
             members: self.members.iter().enumerate().map(|(at, member)| self.describe(at, member)).collect(),
             evaluation: self.evaluation.clone(),
+            provenance: self.provenance.clone(),
             notes: self.notes.clone(),
         }
     }

@@ -21,8 +21,7 @@ pub fn evolve(
     run: Run,
     mut observe: impl FnMut(&Generation, &[String]),
 ) -> Result<Search, TrainingError> {
-    let table =
-        run.pool.install(|| data::read_labelled(source, options, limits, &params.target, &params.column_kinds))?;
+    let table = run.pool.install(|| data::read_labelled(source, options, limits, &params.target, &params.kinds()))?;
     let mut search = Search::new(table, params, run)?;
     while let Some(generation) = search.step()? {
         observe(&generation, search.notes());

@@ -13,9 +13,11 @@ mod xlsx;
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+
+use sha2::{Digest, Sha256};
 
 use super::grid::{Grid, Request};
 use super::{DataError, Result};
@@ -40,6 +42,15 @@ impl<'a> Source<'a> {
             Self::Path(path) => std::fs::read(path)?.into(),
             Self::Bytes(bytes) => bytes.into(),
         })
+    }
+
+    pub(super) fn sha256(self) -> Result<String> {
+        let (mut reader, mut hasher) = (BufReader::with_capacity(1 << 16, self.open()?), Sha256::new());
+        while let read @ 1.. = reader.fill_buf()?.len() {
+            hasher.update(reader.buffer());
+            reader.consume(read);
+        }
+        Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
     }
 
     fn size(self) -> Result<u64> {

@@ -22,6 +22,7 @@ pub struct Budget {
     /// Of one fit on every feature.
     pub shape: Shape,
     fits: f64,
+    has_one_fold: bool,
     predicted_rows: f64,
     most_per_fit: f64,
     deadline: Option<Instant>,
@@ -37,10 +38,12 @@ pub struct Budget {
 impl Budget {
     pub fn new(task: &Task, split: &Split, deadline: Option<Instant>, threads: usize) -> Self {
         let kinds = task.frame.kinds();
+        let fitted = || split.folds.iter().chain(&split.refit).map(|fold| fold.train.len());
         let budget = Self {
-            shape: Shape::new(&kinds, split.folds[0].train.len(), task.truth.classes),
+            shape: Shape::new(&kinds, fitted().sum::<usize>() / fitted().count(), task.truth.classes),
             kinds,
-            fits: split.folds.len() as f64,
+            fits: fitted().count() as f64,
+            has_one_fold: split.folds.len() == 1,
             predicted_rows: split.folds.iter().map(|fold| fold.held_out.len() as f64).sum(),
             most_per_fit: task.params.max_fit_ms.map_or(f64::INFINITY, |milliseconds| milliseconds * 1e6),
             deadline,
@@ -64,17 +67,22 @@ impl Budget {
         if self.is_timed() { self.left() / self.total.max(1.0) } else { 1.0 }
     }
 
+    /// Infinite with no time limit.
+    pub fn share_of_limit(&self, share: f64) -> f64 {
+        share * self.total
+    }
+
     /// The most that a gene may cost if it is to take at most `share` of a time limit, and end in time.
     pub fn allowance(&self, share: f64) -> f64 {
         let in_time = 0.6 * self.left() * (self.threads_per_gene / self.threads).min(0.7);
         // One held-out part is for data so large that a few good learners beat many hurried ones.
-        let share = if self.fits == 1.0 { 2.5 * share } else { share };
+        let share = if self.has_one_fold { 2.5 * share } else { share };
         (share * self.total).min(in_time).min(self.most_per_fit * self.fits)
     }
 
     /// How many genes to train before sizing more: few, but enough to keep every thread busy.
     pub fn wave(&self) -> usize {
-        let fewest = if self.fits == 1.0 { 1 } else { 5 };
+        let fewest = if self.has_one_fold { 1 } else { 5 };
         // Only a run against the clock may depend on the threads.
         if self.is_timed() { ((self.threads / self.threads_per_gene) as usize).max(fewest) } else { fewest }
     }
@@ -85,9 +93,17 @@ impl Budget {
         let work = draft.recipe().cost(&shape);
         let per_row = |derivation: &Derivation| if derivation.depends_on_fold() { 45.0 * self.fits } else { 40.0 };
         let deriving = draft.derived.iter().map(per_row).sum::<f64>() * self.shape.rows as f64;
-        self.fits * (work.fit + 2e4)
-            + deriving
-            + self.predicted_rows * (work.predict_row + 2.0 * (self.kinds.len() + shape.features()) as f64)
+        self.fits * (work.fit + 2e4) + deriving + self.predicted_rows * self.per_prediction(draft)
+    }
+
+    /// The seconds that all threads take to predict `rows` new rows with each of the `models` of a gene.
+    pub fn predicting(&self, draft: &Draft, models: usize, rows: usize) -> f64 {
+        self.per_prediction(draft) * (models * rows) as f64 / self.threads / 1e9
+    }
+
+    fn per_prediction(&self, draft: &Draft) -> f64 {
+        let shape = self.shape_of(draft);
+        draft.recipe().cost(&shape).predict_row + 2.0 * (self.kinds.len() + shape.features()) as f64
     }
 
     /// What a gene is expected to take, given how its family has run so far.
@@ -135,6 +151,11 @@ impl Budget {
     /// The nearest gene to `draft` that is within `allowance`, on fewer rows if need be.
     pub fn afford(&self, mut draft: Draft, allowance: f64, space: &GeneSpace) -> Arc<Gene> {
         self.trim(&mut draft, allowance, space);
+        self.sample_rows(draft, allowance)
+    }
+
+    /// The same learner, on few enough rows to be within `allowance`.
+    pub fn sample_rows(&self, mut draft: Draft, allowance: f64) -> Arc<Gene> {
         let mut rows = self.shape.rows;
         while self.expected(&draft) > allowance && rows > FEWEST_ROWS {
             rows = (rows * 2 / 3).max(FEWEST_ROWS);

@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 pub use budget::Budget;
 pub use guide::Guide;
-pub use portfolio::portfolio;
+pub use portfolio::{plain_logistic, portfolio};
 pub use space::GeneSpace;
 
 use crate::features::Derivation;

@@ -55,20 +55,26 @@ pub fn portfolio(space: &GeneSpace, shape: &Shape, random: &mut Generator) -> Ve
     listed.into_iter().chain(unlisted).filter(|entry| families.contains(&entry.0)).filter_map(draft).collect()
 }
 
+/// Logistic regression on every feature, with a ridge that grows with their number: the model to beat.
+pub fn plain_logistic(shape: &Shape) -> Draft {
+    let penalty = (shape.features() as f64 / 8.0).clamp(1.0, 100.0);
+    let params = [("penalty", json!(penalty)), ("scaling", json!("robust"))];
+    Draft::new(Logistic, params.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
+}
+
 #[rustfmt::skip]
 fn entries(shape: &Shape) -> Vec<(Family, f64, Extras, Value)> {
     let leaves = (shape.rows.isqrt() / 3).clamp(6, 96);
     let leaf_rows = (shape.rows.isqrt() / 5).clamp(4, 40);
     let features = (3.0 / (shape.features() as f64).sqrt()).clamp(0.1, 0.6);
     let depth = (shape.rows.ilog2() as usize / 2).clamp(4, 8);
-    let penalty = (shape.features() as f64 / 8.0).clamp(1.0, 100.0);
     let epochs = (60.0 / (shape.rows as f64).powf(0.28)).clamp(2.0, 12.0) as usize;
     let layers = if shape.rows < 1500 { 1 } else { 2 };
     let batch = (shape.rows.isqrt() * 2 / 3).next_power_of_two().clamp(32, 512);
     let decay = (3.0 / (shape.rows as f64).sqrt()).min(0.1);
     let waves = if shape.features() > 256 { 0 } else { 8 };
     vec![
-        (Logistic, 0.5, Extras::None, json!({"penalty": penalty, "scaling": "robust"})),
+        (Logistic, 0.5, Extras::None, json!(plain_logistic(shape).params)),
         (Gbdt, 1.8, Extras::Encodings, json!({"learning_rate": 0.05, "leaves": leaves, "min_leaf_rows": leaf_rows, "feature_share": features, "row_share": 0.8})),
         (ObliviousGbdt, 2.0, Extras::None, json!({"learning_rate": 0.06, "depth": depth, "feature_fraction": (2.0 * features).min(1.0)})),
         (Mlp, 1.0, Extras::Encodings, json!({"layers": layers, "width": 32, "activation": "relu", "scaling": "quantile", "epochs": epochs, "batch": batch, "weight_decay": 1.5 * decay, "waves": waves})),

@@ -5,13 +5,14 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use super::presets::bits_obstacle;
-use super::{Crossover, Encoding, Params, SettingsError, Threshold};
+use super::{Crossover, Encoding, Params, SettingsError};
 use crate::data::{Kind, Limits, Profile};
 use crate::evolve::task;
 use crate::learners::{Objective, Shape};
+use crate::metrics::Threshold;
 use crate::model::Weighting;
 
-type Checked = Result<(), SettingsError>;
+pub type Checked = Result<(), SettingsError>;
 
 /// The size of the problem, as far as the profile tells it.
 pub struct Outline {
@@ -46,7 +47,7 @@ pub fn check(params: &Params, outline: &Outline, profile: &Profile) -> Checked {
     check_classes(params, outline, profile)
 }
 
-fn require(holds: bool, setting: &str, problem: impl Display) -> Checked {
+pub fn require(holds: bool, setting: &str, problem: impl Display) -> Checked {
     if holds { Ok(()) } else { Err(SettingsError::new(setting, problem)) }
 }
 
@@ -78,6 +79,7 @@ fn check_ranges(params: &Params, outline: &Outline) -> Checked {
     within("repeats", params.repeats, 1..=(200_000_000 / (outline.shape.rows * params.folds)).clamp(1, 20))?;
     within("max_fit_ms", params.max_fit_ms, 0.1..=1e9)?;
     within("max_correlation", params.max_correlation, 0.0..=1.0)?;
+    within("holdout_fraction", params.holdout_fraction, 0.01..=0.9)?;
     within("max_missing", params.max_missing, 0.0..=1.0)?;
     require(!params.learners.is_empty(), "learners", "name at least one family")
 }
@@ -95,6 +97,16 @@ fn check_combinations(params: &Params) -> Checked {
         params.repeats == 1 || params.folds > 1,
         "repeats",
         "it repeats a cross-validation, which needs 2 or more `folds`",
+    )?;
+    require(
+        params.holdout_fraction.is_none() || params.test_dataset_id.is_none(),
+        "holdout_fraction",
+        "with a `test_dataset_id` there is a test set already; give only one",
+    )?;
+    require(
+        params.test_dataset_id.as_ref() != Some(&params.dataset_id),
+        "test_dataset_id",
+        "it is the dataset that the model learns from",
     )?;
     if params.ensemble_size.max == 1 {
         let problem = "it works between members, so `ensemble_size.max` must be 2 or more";
@@ -145,6 +157,7 @@ fn check_columns(params: &Params, profile: &Profile) -> Checked {
         let is_filled = params.max_missing.is_none_or(|most| column.missing as f64 <= most * profile.rows as f64);
         column.name != params.target
             && !params.ignore_columns.contains(&column.name)
+            && params.roles().all(|role| *role.1 != column.name)
             && kind != Kind::Identifier
             && varies
             && is_filled
@@ -167,6 +180,7 @@ fn check_classes(params: &Params, outline: &Outline, profile: &Profile) -> Check
     }
     match params.threshold {
         Some(Threshold::Fixed(threshold)) => within("threshold", threshold, 0.0..=1.0),
+        Some(Threshold::Required(requirement)) => within("threshold", requirement.rate(), 0.01..=1.0),
         Some(Threshold::Best(metric)) => require(
             metric.scores_labels(),
             "threshold",

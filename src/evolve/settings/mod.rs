@@ -2,6 +2,7 @@
 
 mod checks;
 mod presets;
+mod roles;
 
 use std::collections::BTreeMap;
 
@@ -12,7 +13,7 @@ use utoipa::ToSchema;
 use crate::data::{Kind, Profile};
 use crate::features::folds::Resample;
 use crate::learners::{Family, Narrowing};
-use crate::metrics::Metric;
+use crate::metrics::{Metric, Threshold};
 use crate::model::Weighting;
 
 /// Other names under which a setting is read.
@@ -94,9 +95,20 @@ pub struct Params {
     pub max_missing: Option<f64>,
     pub ignore_columns: Vec<String>,
     pub column_kinds: BTreeMap<String, Kind>,
+    /// Rows with the same value here, such as a patient's, stay together in every split. It is not a feature.
+    pub group_column: Option<String>,
+    /// Dates or numbers: rows are validated only by learners that were trained on earlier ones. It is not a feature.
+    pub time_column: Option<String>,
+    /// How much each row counts, in training and in every metric. It is not a feature.
+    pub weight_column: Option<String>,
+    /// Set this share of the rows aside before the search, and evaluate the model on them alone.
+    pub holdout_fraction: Option<f64>,
+    /// Evaluate the model on this dataset, which the search never sees.
+    pub test_dataset_id: Option<String>,
     /// Of two classes, the one that counts as a finding. Null picks the rarer.
     pub positive_class: Option<String>,
-    /// Of two classes, where the positive one begins. Null with more classes.
+    /// Of two classes, where the positive one begins: a number, a metric to maximise, or a required rate such as
+    /// `{"sensitivity": 0.9}`. Null with more classes.
     pub threshold: Option<Threshold>,
 }
 
@@ -168,17 +180,6 @@ pub enum FeatureSelection {
     MarkovBlanket,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(
-    untagged,
-    expecting = "expected a number from 0 to 1, or one of `mcc`, `f1`, `accuracy` and `balanced_accuracy`"
-)]
-pub enum Threshold {
-    Fixed(f64),
-    /// The threshold that maximises this metric.
-    Best(Metric),
-}
-
 impl Params {
     /// Fills in the preset's defaults for this dataset, and checks the result against it.
     pub fn resolve(mut request: Map<String, Value>, profile: &Profile) -> Result<Self, SettingsError> {
@@ -203,7 +204,9 @@ impl Params {
         let mut params: Self = serde_path_to_error::deserialize(Value::Object(merged))
             .map_err(|error| SettingsError::new(error.path().to_string(), error.inner()))?;
         presets::adapt(&mut params, &outline, |setting| request.contains_key(setting));
+        roles::adapt(&mut params, profile, !request.contains_key("folds"));
         checks::check(&params, &outline, profile)?;
+        roles::check(&params, profile)?;
         Ok(params)
     }
 }

@@ -3,8 +3,9 @@
 use serde_json::{Map, Value, json};
 
 use super::checks::Outline;
-use super::{Crossover, Encoding, FeatureSelection, Mutation, Params, Preset, Threshold};
+use super::{Crossover, Encoding, FeatureSelection, Mutation, Params, Preset};
 use crate::learners::{Family, Narrowing};
+use crate::metrics::{Metric, Threshold};
 
 pub fn defaults(preset: Preset) -> Map<String, Value> {
     let shared = json!({
@@ -49,12 +50,13 @@ pub fn adapt(params: &mut Params, outline: &Outline, is_given: impl Fn(&str) -> 
     params.learners.dedup();
     unless_given!(elitism = params.elitism.min(params.population_size.saturating_sub(1)));
     unless_given!(parents = (params.crossover == Crossover::Diagonal).then_some(params.population_size.min(4)));
-    let threshold_metric = if params.metric.scores_labels() { params.metric } else { crate::metrics::Metric::Mcc };
+    let threshold_metric = if params.metric.scores_labels() { params.metric } else { Metric::Mcc };
     params.threshold = params.threshold.or((outline.shape.classes == 2).then_some(Threshold::Best(threshold_metric)));
     match params.preset {
         Preset::Auto => {
             unless_given!(folds = auto_folds(outline, params.time_limit_s, params.repeats));
-            unless_given!(repeats = if params.folds > 1 { auto_repeats(outline, params.time_limit_s) } else { 1 });
+            let can_repeat = params.folds > 1 && params.time_column.is_none();
+            unless_given!(repeats = if can_repeat { auto_repeats(outline, params.time_limit_s) } else { 1 });
             unless_given!(max_fit_ms = params.time_limit_s.is_none().then(|| (40.0 + 4e-4 * outline.size()).round()));
         }
         Preset::Classic => unless_given!(max_fit_ms = Some((4.0 + 2.2e-5 * outline.size()).round())),

@@ -17,6 +17,8 @@ const BUDGET_BYTES: usize = 768 << 20;
 pub struct Entry {
     pub gene: Arc<Gene>,
     pub folds: Arc<[FoldModel]>,
+    /// The fit on all rows, where the split has one.
+    pub refit: Option<Arc<[FoldModel]>>,
     /// For the split's scored rows, averaged over its repeats.
     pub predictions: Probabilities,
     /// The probability of each row's own class.
@@ -48,13 +50,27 @@ impl Entry {
             }
         }
         let (score, log_loss) = (metric.score(truth, &predictions), Metric::LogLoss.score(truth, &predictions));
-        Self { gene, folds: folds.into(), hits: truth.hits(&predictions), predictions, score, log_loss, last_used: 0 }
+        Self {
+            gene,
+            folds: folds.into(),
+            refit: None,
+            hits: truth.hits(&predictions),
+            predictions,
+            score,
+            log_loss,
+            last_used: 0,
+        }
+    }
+
+    /// The models whose mean predicts new rows.
+    pub fn serving(&self) -> &Arc<[FoldModel]> {
+        self.refit.as_ref().unwrap_or(&self.folds)
     }
 
     fn bytes(&self) -> usize {
         size_of_val(self.predictions.values())
             + size_of_val(self.hits.as_slice())
-            + self.folds.iter().map(FoldModel::bytes).sum::<usize>()
+            + self.folds.iter().chain(self.refit.as_deref().into_iter().flatten()).map(FoldModel::bytes).sum::<usize>()
     }
 }
 

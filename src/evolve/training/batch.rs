@@ -47,17 +47,7 @@ pub fn train(
     stop: &Stop,
     generation: u32,
 ) -> Vec<Report> {
-    let split = &archive.split;
-    let fitter = Fitter { task, stop, threads: split.threads_per_fit(pool.threads()) };
-    let mut batch = Batch::new(genes, split, race);
-    pool.drive(&mut batch, fitter.threads, |(job, step)| {
-        let started = Instant::now();
-        let run = AssertUnwindSafe(|| step.run(&fitter, &genes[job], split));
-        let result = catch_unwind(run)
-            .unwrap_or_else(|_| Err(FitError::Failed("it hit a fault in Menagerie and was stopped".to_owned())));
-        (job, result, started.elapsed().as_secs_f64() * fitter.threads as f64)
-    });
-    let jobs = batch.jobs;
+    let jobs = run(genes, task, &archive.split, race, pool, stop);
     let file = |job: Job| {
         match (job.entry, &job.report.ending) {
             (Some(entry), _) => archive.insert(entry, generation),
@@ -67,6 +57,31 @@ pub fn train(
         job.report
     };
     jobs.into_iter().map(file).collect()
+}
+
+/// Trains one gene that is not to be filed.
+pub fn train_apart(gene: &Arc<Gene>, task: &Task, split: &Split, pool: &TrainingPool, stop: &Stop) -> Option<Entry> {
+    run(std::slice::from_ref(gene), task, split, None, pool, stop).pop()?.entry
+}
+
+fn run(
+    genes: &[Arc<Gene>],
+    task: &Task,
+    split: &Split,
+    race: Option<&Race>,
+    pool: &TrainingPool,
+    stop: &Stop,
+) -> Vec<Job> {
+    let fitter = Fitter { task, stop, threads: split.threads_per_fit(pool.threads()) };
+    let mut batch = Batch::new(genes, split, race);
+    pool.drive(&mut batch, fitter.threads, |(job, step)| {
+        let started = Instant::now();
+        let run = AssertUnwindSafe(|| step.run(&fitter, &genes[job], split));
+        let result = catch_unwind(run)
+            .unwrap_or_else(|_| Err(FitError::Failed("it hit a fault in Menagerie and was stopped".to_owned())));
+        (job, result, started.elapsed().as_secs_f64() * fitter.threads as f64)
+    });
+    batch.jobs
 }
 
 struct FoldFit {
@@ -112,7 +127,9 @@ impl Step {
                     );
                     models.push(model);
                 }
-                Ok(Done::Concluded(Entry::new(gene.clone(), models, &by_fold, split, fitter.task.params.metric)))
+                let refit = split.refit.as_ref().map(|all| fitter.refit(gene, all, rounds)).transpose()?;
+                let entry = Entry::new(gene.clone(), models, &by_fold, split, fitter.task.params.metric);
+                Ok(Done::Concluded(Entry { refit: refit.map(|model| [model].into()), ..entry }))
             }
         }
     }

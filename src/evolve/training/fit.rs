@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::ranking;
 use super::split::Fold;
 use crate::compute::{Stop, map_parts};
-use crate::evolve::genes::{Gene, Subset};
+use crate::evolve::genes::{Draft, Gene, Subset};
 use crate::evolve::task::Task;
 use crate::features::{Derivation, Frame, GroupCodes, Grouping, Inputs, Training, folds};
 use crate::learners::{FitError, Predictor, Problem};
@@ -30,7 +30,7 @@ impl Fitter<'_> {
         let (truth, seed) = (&self.task.truth, fold.seed.at(gene.id.0));
         let selected = self.selected(gene, fold)?;
         let depends_on_fold = gene.derived.iter().any(Derivation::depends_on_fold);
-        let parts = if depends_on_fold { fold.inner_parts(&truth.labels) } else { &[] };
+        let parts = if depends_on_fold { fold.inner_parts(truth) } else { &[] };
         let training = Training { rows: &fold.train, labels: &truth.labels, weights: &truth.weights, parts };
         let make = || Inputs::fit(&self.task.frame, selected, &gene.derived, &training);
         let is_shared = !depends_on_fold && !matches!(gene.subset, Subset::Best(_));
@@ -48,6 +48,7 @@ impl Fitter<'_> {
             frame: &frame,
             labels: &truth.labels,
             weights: &weights,
+            groups: truth.groups.as_deref(),
             classes: truth.classes,
             rows: &rows,
             watch: &fold.held_out,
@@ -56,6 +57,13 @@ impl Fitter<'_> {
             threads: self.threads,
         })?;
         Ok(FoldModel { inputs, fitted, resampled_by })
+    }
+
+    /// A booster has no rows to watch here, so it runs the `rounds` that the folds agreed on.
+    pub fn refit(&self, gene: &Gene, all: &Fold, rounds: Option<usize>) -> Result<FoldModel, FitError> {
+        let mut draft = Draft::clone(gene);
+        draft.params.extend(rounds.map(|rounds| ("rounds".to_owned(), rounds.into())));
+        self.fit(&draft.seal(), all, &SharedInputs::new())
     }
 
     fn selected(&self, gene: &Gene, fold: &Fold) -> Result<Vec<u32>, FitError> {

@@ -7,7 +7,7 @@ mod race;
 mod ranking;
 mod split;
 
-pub use archive::Archive;
-pub use batch::{Ending, Report, train};
+pub use archive::{Archive, Entry};
+pub use batch::{Ending, Report, train, train_apart};
 pub use race::Race;
 pub use split::Split;

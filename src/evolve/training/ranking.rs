@@ -29,11 +29,16 @@ pub fn rank(task: &Task, fold: &Fold, stop: &Stop) -> Result<Vec<u32>, FitError>
 /// How much worse a forest predicts rows that it did not see once a feature is shuffled among them.
 fn importance(task: &Task, fold: &Fold, rows: &[u32], stop: &Stop) -> Result<Vec<f64>, FitError> {
     let (truth, seed) = (&task.truth, fold.seed.named("importance"));
-    let (held_out, train) = folds::take_part(rows, &folds::deal(&truth.labels, rows, 4, seed), 0);
+    let (held_out, train) =
+        folds::take_part(rows, &folds::deal(&truth.labels, truth.groups.as_deref(), rows, 4, seed), 0);
+    if held_out.is_empty() || train.is_empty() {
+        return Ok(vec![0.0; task.feature_count()]);
+    }
     let forest = Recipe::from_json(Family::RandomForest, serde_json::json!({"trees": 40})).fit(&Problem {
         frame: &task.frame,
         labels: &truth.labels,
         weights: &truth.weights,
+        groups: truth.groups.as_deref(),
         classes: truth.classes,
         rows: &train,
         watch: &[],

@@ -10,6 +10,10 @@ use crate::metrics::Truth;
 
 /// With one fold, one part in this many is held out.
 const HOLDOUT_PARTS: usize = 10;
+/// In a split by time, the share of the rows that comes before the first fold and is only ever trained on.
+const PAST: f64 = 0.5;
+/// Against the clock, a table of this many rows gains more from other learners than from its held-out tenth.
+const ROWS_NOT_TO_REFIT: usize = 20_000;
 
 #[derive(Debug)]
 pub struct Fold {
@@ -24,9 +28,15 @@ pub struct Fold {
 }
 
 impl Fold {
+    fn new(seed: Seed, (held_out, train): (Vec<u32>, Vec<u32>), places: Vec<u32>) -> Self {
+        Self { seed, train, held_out, places, ranking: OnceLock::new(), inner_parts: OnceLock::new() }
+    }
+
     /// The inner part of each training row.
-    pub fn inner_parts(&self, labels: &[u32]) -> &[u32] {
-        self.inner_parts.get_or_init(|| folds::deal(labels, &self.train, INNER_PARTS, self.seed.named("inner parts")))
+    pub fn inner_parts(&self, truth: &Truth) -> &[u32] {
+        let seed = self.seed.named("inner parts");
+        self.inner_parts
+            .get_or_init(|| folds::deal(&truth.labels, truth.groups.as_deref(), &self.train, INNER_PARTS, seed))
     }
 }
 
@@ -35,7 +45,11 @@ pub struct Split {
     /// All folds of the first repeat, then those of the next.
     pub folds: Vec<Fold>,
     pub repeats: usize,
-    /// For the scored rows: those that some fold holds out.
+    /// All rows, where some are in no fold's training rows. The fit on them is the one that serves.
+    pub refit: Option<Fold>,
+    /// The rows that some fold holds out, ascending.
+    pub scored: Vec<u32>,
+    /// For the scored rows.
     pub truth: Truth,
     combiner_halves: OnceLock<[Truth; 2]>,
 }
@@ -43,27 +57,29 @@ pub struct Split {
 impl Split {
     /// `number` tells the splits of one experiment apart.
     pub fn new(task: &Task, number: u32, repeats: usize) -> Self {
-        let (labels, count) = (&task.truth.labels, task.params.folds);
-        let rows: Vec<u32> = (0..labels.len() as u32).collect();
-        let mut all = Vec::new();
-        for repeat in 0..repeats {
-            let seed = task.seed("split").at(number.into()).at(repeat as u64);
-            let dealt = folds::deal(labels, &rows, if count == 1 { HOLDOUT_PARTS } else { count }, seed);
-            all.extend((0..count as u32).map(|part| {
-                let (held_out, train) = folds::take_part(&rows, &dealt, part);
-                let places = if count == 1 { (0..held_out.len() as u32).collect() } else { held_out.clone() };
-                Fold {
-                    seed: seed.at(part.into()),
-                    train,
-                    held_out,
-                    places,
-                    ranking: OnceLock::new(),
-                    inner_parts: OnceLock::new(),
-                }
-            }));
+        let (rows, seed): (Vec<u32>, _) =
+            ((0..task.truth.rows() as u32).collect(), task.seed("split").at(number.into()));
+        let seeded = |seed: Seed| sides(task, &rows, seed).into_iter().zip((0..).map(move |part| seed.at(part)));
+        let all: Vec<_> = (0..repeats as u64).flat_map(|repeat| seeded(seed.at(repeat))).collect();
+        let mut scored: Vec<u32> = all.iter().flat_map(|((held_out, _), _)| held_out).copied().collect();
+        scored.sort();
+        scored.dedup();
+        let mut places = vec![0; rows.len()];
+        scored.iter().zip(0..).for_each(|(&row, place)| places[row as usize] = place);
+        let fold = |(sides, seed): ((Vec<u32>, _), _)| {
+            let places = sides.0.iter().map(|&row| places[row as usize]).collect();
+            Fold::new(seed, sides, places)
+        };
+        let is_hurried = task.params.time_limit_s.is_some() && rows.len() >= ROWS_NOT_TO_REFIT;
+        let refits = task.times.is_some() || (task.params.folds == 1 && !is_hurried);
+        Self {
+            folds: all.into_iter().map(fold).collect(),
+            repeats,
+            refit: refits.then(|| Fold::new(seed.named("refit"), (Vec::new(), rows), Vec::new())),
+            truth: task.truth.select(&scored),
+            scored,
+            combiner_halves: OnceLock::new(),
         }
-        let truth = if count == 1 { task.truth.select(&all[0].held_out) } else { task.truth.clone() };
-        Self { folds: all, repeats, truth, combiner_halves: OnceLock::new() }
     }
 
     /// Folds keep threads busy by themselves. A lone held-out part means a large table, whose fits
@@ -79,11 +95,23 @@ impl Split {
 
     /// Two stratified halves of the scored rows: the same answers, with the other half's weights at 0.
     pub fn halves(&self, seed: Seed) -> [Truth; 2] {
-        let dealt = folds::deal(&self.truth.labels, &(0..self.truth.rows() as u32).collect::<Vec<_>>(), 2, seed);
-        [0, 1].map(|half| {
-            let weights =
-                self.truth.weights.iter().zip(&dealt).map(|(&weight, &part)| if part == half { weight } else { 0.0 });
-            Truth { labels: self.truth.labels.clone(), weights: weights.collect(), ..self.truth }
-        })
+        let dealt = self.deal(2, seed);
+        [0, 1].map(|half| self.truth.masked(|row| dealt[row] == half))
     }
+
+    /// The part of each scored row.
+    pub fn deal(&self, parts: usize, seed: Seed) -> Vec<u32> {
+        let places: Vec<u32> = (0..self.truth.rows() as u32).collect();
+        folds::deal(&self.truth.labels, self.truth.groups.as_deref(), &places, parts, seed)
+    }
+}
+
+/// The held-out and the training rows of each fold of one repeat. Few rows, groups or times give fewer folds.
+fn sides(task: &Task, rows: &[u32], seed: Seed) -> Vec<(Vec<u32>, Vec<u32>)> {
+    let (count, groups) = (task.params.folds, task.truth.groups.as_deref());
+    if let Some(times) = &task.times {
+        return folds::forward(times, groups, if count == 1 { 1.0 - 1.0 / HOLDOUT_PARTS as f64 } else { PAST }, count);
+    }
+    let dealt = folds::deal(&task.truth.labels, groups, rows, if count == 1 { HOLDOUT_PARTS } else { count }, seed);
+    (0..count as u32).map(|part| folds::take_part(rows, &dealt, part)).filter(|sides| !sides.0.is_empty()).collect()
 }

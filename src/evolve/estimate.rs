@@ -1,0 +1,74 @@
+//! What a model will do on new rows, from out-of-fold predictions. docs/evaluation.md has the reasoning
+//! and the measurements.
+
+use std::sync::Arc;
+
+use super::choice::trust;
+use super::fitness::Judge;
+use super::genes::Gene;
+use super::genome::Genome;
+use crate::metrics::{DecisionRule, Metric, Predictions, Probabilities, Threshold, Truth};
+use crate::model::{Cutoff, HeldOut, Recalibration};
+
+/// A threshold that is tuned on the labels is tuned again without each of this many parts of the rows.
+const THRESHOLD_PARTS: u32 = 5;
+
+/// Takes out of `replayed` what the replay cannot see: that learners were bred on these rows, and that a row's label
+/// trains the learners that predict the other half. Luck of either kind is at most about 2 ln N in log likelihood
+/// for the best of N `tries`. The `founders` were drawn blind, so their mean has no such luck, and it stands in for
+/// the choice as far as the two differ by no more than that.
+pub fn discount(judge: &Judge, replayed: &Probabilities, founders: &[Arc<Gene>], tries: usize) -> Probabilities {
+    let trained = Genome(founders.iter().filter(|gene| judge.archive.has(gene)).cloned().collect());
+    if trained.0.is_empty() {
+        return replayed.clone();
+    }
+    let (truth, blind) = (&judge.archive.split.truth, judge.archive.mix(&trained.shares()));
+    let loss = |predicted: &Probabilities| {
+        Metric::LogLoss.score(truth, &Recalibration::always(truth, predicted).apply(predicted.clone()))
+    };
+    let (before, after) = rayon::join(|| loss(&blind), || loss(replayed));
+    let trust = trust((before - after) * truth.observations(), 2.0 * (tries as f64).ln());
+    Probabilities::mix([(replayed, trust), (&blind, 1.0 - trust)])
+}
+
+/// The last steps of a model, which are fitted to held-out predictions.
+#[derive(Clone, Debug)]
+pub struct Tuned {
+    pub calibration: Recalibration,
+    pub cutoff: Option<Cutoff>,
+    /// Calibrated, and labelled by thresholds that were not tuned on their own rows.
+    pub predictions: Predictions,
+}
+
+impl Tuned {
+    pub fn new(judge: &Judge, held_out: &Probabilities) -> Self {
+        let (task, split) = (judge.task, &judge.archive.split);
+        let calibration = Recalibration::fit(&split.truth, held_out);
+        let probabilities = calibration.apply(held_out.clone());
+        let Some(threshold) = task.params.threshold.filter(|_| split.truth.classes == 2) else {
+            return Self {
+                calibration,
+                cutoff: None,
+                predictions: Predictions::new(probabilities, DecisionRule::Likeliest),
+            };
+        };
+        // A number is not tuned, and a required rate already allows for new rows.
+        let parts = if matches!(threshold, Threshold::Best(_)) { THRESHOLD_PARTS } else { 1 };
+        let dealt = split.deal(parts as usize, task.seed("threshold"));
+        let without = |part| split.truth.masked(|row| parts == 1 || dealt[row] != part);
+        let samples: Vec<Truth> = (0..=parts).map(without).collect();
+        let cutoff = |&threshold: &f32| Cutoff { positive: split.truth.positive, threshold };
+        let mut cutoffs: Vec<Cutoff> = threshold.choose(&samples, &probabilities).iter().map(cutoff).collect();
+        let labels: Vec<_> = cutoffs.iter().map(|&cutoff| Cutoff::rule(Some(cutoff)).decide(&probabilities)).collect();
+        let labels = dealt.iter().enumerate().map(|(row, &part)| labels[part as usize][row]).collect();
+        // No row is in the last part, so that threshold saw them all.
+        Self { calibration, cutoff: cutoffs.pop(), predictions: Predictions { probabilities, labels } }
+    }
+}
+
+/// The scored rows as users know them: by their places in the file, and with the file's weights.
+pub fn held_out(judge: &Judge, predictions: Predictions) -> HeldOut {
+    let (task, split) = (judge.task, &judge.archive.split);
+    let (rows, weights) = split.scored.iter().map(|&row| (task.rows[row as usize], task.weights[row as usize])).unzip();
+    HeldOut { rows, truth: Truth { weights, ..split.truth.clone() }, predictions }
+}
