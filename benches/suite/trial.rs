@@ -43,6 +43,7 @@ pub struct Measurement {
 pub struct Scores {
     /// 1 − AUC for two classes, and log loss for more.
     pub error: f64,
+    auc: f64,
     log_loss: f64,
     pub mcc: f64,
     accuracy: f64,
@@ -145,8 +146,10 @@ fn score(Answer { classes, predictions }: &Answer, labels: &[String]) -> Result<
     // MCC and accuracy judge the labels that the server chose, with its threshold.
     let chosen = matrix(|row, class| f32::from(row.label == *class));
     let log_loss = Metric::LogLoss.score(&truth, &probabilities);
+    let auc = Metric::Auc.score(&truth, &probabilities);
     Ok(Scores {
-        error: if classes.len() == 2 { 1.0 - Metric::Auc.score(&truth, &probabilities) } else { log_loss },
+        error: if classes.len() == 2 { 1.0 - auc } else { log_loss },
+        auc,
         log_loss,
         mcc: Metric::Mcc.score(&truth, &chosen),
         accuracy: Metric::Accuracy.score(&truth, &chosen),

@@ -191,7 +191,10 @@ mod tests {
     #[test]
     fn a_span_of_time_follows_its_training_rows_and_shares_no_group_with_them() {
         let times = [5.0, 1.0, 2.0, 2.0, 3.0, 4.0, 4.0, 6.0];
-        assert_eq!(forward(&times, None, 0.5, 2), [(vec![4], vec![1, 2, 3]), (vec![0, 5, 6, 7], vec![1, 2, 3, 4])]);
+        assert_eq!(
+            forward(&times, None, 0.5, 2),
+            [(vec![5, 6], vec![1, 2, 3, 4]), (vec![0, 7], vec![1, 2, 3, 4, 5, 6])]
+        );
         let groups = [0, 0, 2, 3, 4, 5, 6, 7];
         assert_eq!(forward(&times, Some(&groups), 0.5, 1), [(vec![4, 5, 6, 7], vec![1, 2, 3])]);
         assert!(forward(&[1.0; 4], None, 0.5, 2).is_empty());

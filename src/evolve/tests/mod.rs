@@ -1,10 +1,10 @@
 //! Whole searches on small generated tables.
 
+mod honesty;
 mod loop_rules;
 mod settings;
 mod variants;
 
-use std::collections::BTreeMap;
 use std::time::Instant;
 
 use rand::RngExt;
@@ -37,19 +37,24 @@ fn resolve(csv: &str, settings: Value) -> Result<Params, SettingsError> {
 }
 
 fn labelled(csv: &str) -> data::Labelled {
+    labelled_for(csv, &resolve(csv, json!({})).unwrap())
+}
+
+fn labelled_for(csv: &str, params: &Params) -> data::Labelled {
     data::read_labelled(
         Source::Bytes(csv.as_bytes()),
         &ReadOptions::default(),
         &Limits::default(),
         "y",
-        &BTreeMap::new(),
+        &params.kinds(),
     )
     .unwrap()
 }
 
 fn start(csv: &str, settings: Value, threads: usize, stop: &Stop) -> Search {
     let run = Run { pool: TrainingPool::new(Some(threads)).unwrap(), stop: stop.clone(), started: Instant::now() };
-    Search::new(labelled(csv), resolve(csv, settings).unwrap(), run).unwrap()
+    let params = resolve(csv, settings).unwrap();
+    Search::new(labelled_for(csv, &params), params, run).unwrap()
 }
 
 fn run_on(csv: &str, settings: Value, threads: usize) -> (Vec<Generation>, Outcome) {
