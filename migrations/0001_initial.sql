@@ -72,3 +72,29 @@ CREATE TABLE listings (
     items         TEXT NOT NULL, -- JSON
     PRIMARY KEY (experiment_id, name)
 );
+
+-- A revoked token keeps its row: a server that has ever had a token stays closed.
+CREATE TABLE tokens (
+    id         TEXT   NOT NULL PRIMARY KEY,
+    name       TEXT   NOT NULL,
+    scope      TEXT   NOT NULL, -- JSON
+    digest     TEXT   NOT NULL, -- the token's SHA-256, in hexadecimal
+    created_at BIGINT NOT NULL,
+    revoked_at BIGINT
+);
+
+CREATE UNIQUE INDEX tokens_by_name ON tokens (name) WHERE revoked_at IS NULL;
+
+CREATE TABLE sessions (
+    digest     TEXT   NOT NULL PRIMARY KEY, -- of the cookie and its token's digest together
+    expires_at BIGINT NOT NULL
+);
+
+CREATE TABLE request_keys (
+    digest      TEXT   NOT NULL PRIMARY KEY, -- of an Idempotency-Key
+    fingerprint TEXT   NOT NULL,             -- of the request that came with it
+    made_id     TEXT   NOT NULL,
+    expires_at  BIGINT NOT NULL
+);
+
+CREATE INDEX request_keys_by_expiry ON request_keys (expires_at);

@@ -2,18 +2,18 @@
 
 mod demo;
 mod fit;
+mod folder;
+mod logs;
 mod predict;
 mod serve;
 mod summary;
+mod token;
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Args, Parser};
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::EnvFilter;
 
 use crate::data::{Limits, ReadOptions};
 
@@ -24,7 +24,9 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + 
 #[command(name = "menagerie", version, about)]
 enum Command {
     /// Run the HTTP service and its workers
-    Serve(serve::Serve),
+    Serve(Box<serve::Serve>),
+    /// Make, list and revoke a server's tokens
+    Token(token::Token),
     /// Evolve a model for a table, with no server
     Fit(fit::Fit),
     /// Score a table with a model's file, and print CSV
@@ -44,11 +46,10 @@ struct Reading {
 
 pub fn main() -> ExitCode {
     let command = Command::parse();
-    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
-    logs.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).init();
+    logs::start(if let Command::Serve(serve) = &command { serve.log_format } else { logs::LogFormat::Text });
     let result = match command {
         Command::Serve(serve) => serve.run(),
+        Command::Token(token) => token.run(),
         Command::Fit(fit) => fit.run(),
         Command::Predict(predict) => predict.run(),
     };

@@ -2,10 +2,8 @@
 
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
 use std::time::Duration;
 
-use axum::serve::ListenerExt;
 use clap::Args;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -13,10 +11,12 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{Result, about, demo};
+use super::folder::DataFolder;
+use super::logs::{self, LogFormat};
+use super::{Result, demo, token};
 use crate::compute::TrainingPool;
 use crate::data::Limits;
-use crate::http::{self, Access, Service};
+use crate::http::{self, Access, Bounds, Policy, Service};
 use crate::store::Store;
 use crate::worker::Worker;
 
@@ -27,21 +27,19 @@ const ORPHAN_COLLECTION_INTERVAL: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Args)]
 pub struct Serve {
-    /// The address to listen on. Any but loopback needs --token
+    /// The address to listen on. Beyond loopback every client needs a token, and one is made if there is none
     #[arg(long, env = "MENAGERIE_LISTEN", default_value = "127.0.0.1:8080", value_name = "ADDRESS:PORT")]
     listen: SocketAddr,
-    /// Where datasets, experiments and models are kept
-    #[arg(long, env = "MENAGERIE_DATA_DIR", default_value = "menagerie-data", value_name = "DIR")]
-    data_dir: PathBuf,
+    #[command(flatten)]
+    folder: DataFolder,
     /// How many experiments run at once; 0 serves the API only
     #[arg(long, env = "MENAGERIE_WORKERS", default_value_t = 1, value_name = "N")]
     workers: u8,
     /// How many cores training may use in all [default: every core]
     #[arg(long, env = "MENAGERIE_THREADS", value_name = "N")]
     threads: Option<NonZeroUsize>,
-    /// Require `Authorization: Bearer TOKEN` of every client
-    #[arg(long, env = "MENAGERIE_TOKEN", hide_env_values = true)]
-    token: Option<String>,
+    #[command(flatten)]
+    policy: Policy,
     /// Run an experiment on the Wisconsin breast cancer data at the start
     #[arg(long, env = "MENAGERIE_DEMO", value_parser = clap::builder::BoolishValueParser::new())]
     demo: bool,
@@ -52,6 +50,11 @@ pub struct Serve {
     #[arg(long, env = "MENAGERIE_LEASE_S", default_value_t = 10, value_name = "SECONDS")]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
     lease_s: u64,
+    /// How the log on standard error is written
+    #[arg(long, env = "MENAGERIE_LOG_FORMAT", value_enum, default_value_t = LogFormat::Auto, value_name = "FORMAT")]
+    pub(super) log_format: LogFormat,
+    #[command(flatten)]
+    bounds: Bounds,
     #[command(flatten)]
     limits: Limits,
 }
@@ -59,6 +62,7 @@ pub struct Serve {
 impl Serve {
     pub fn run(self) -> Result {
         self.check()?;
+        logs::keep_panics_discreet();
         let runtime = tokio::runtime::Runtime::new()?;
         let result = runtime.block_on(self.serve());
         // A search that was handed back may still be unwinding on its thread; it can store nothing.
@@ -68,11 +72,8 @@ impl Serve {
 
     fn check(&self) -> Result {
         let sendable = |token: &str| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
-        match &self.token {
+        match &self.policy.token {
             Some(token) if !sendable(token) => Err("--token must be ASCII with no spaces, and not empty".into()),
-            None if !self.listen.ip().to_canonical().is_loopback() => {
-                Err(format!("{} is open to other machines, so set --token or MENAGERIE_TOKEN", self.listen).into())
-            }
             _ if self.demo && self.workers == 0 => Err("--demo needs a worker, but --workers is 0".into()),
             _ => Ok(()),
         }
@@ -83,7 +84,7 @@ impl Serve {
         let listener = TcpListener::bind(self.listen).await;
         let listener = listener.map_err(|error| format!("cannot listen on {}: {error}; see --listen", self.listen))?;
         let address = listener.local_addr()?;
-        let store = Store::open(&self.data_dir).await.map_err(about(&self.data_dir))?;
+        let store = self.folder.open().await?;
         let (shutdown, tasks) = (CancellationToken::new(), TaskTracker::new());
 
         let worker = Worker {
@@ -98,16 +99,23 @@ impl Serve {
         }
         tasks.spawn(shutdown.clone().run_until_cancelled_owned(collect_orphans(store.clone())));
 
-        let service = Service::new(store.clone(), self.limits, (self.model_cache_mb as usize) << 20, shutdown.clone());
-        let router = http::router(service.clone(), Access::new(self.token.as_deref()));
-        // Small answers and events must not wait for more to send.
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        tasks.spawn(
-            axum::serve(listener, router).with_graceful_shutdown(shutdown.clone().cancelled_owned()).into_future(),
-        );
+        let is_on_loopback = address.ip().to_canonical().is_loopback();
+        let needs_token = !is_on_loopback && self.policy.token.is_none();
+        let first_token = if needs_token { token::issue_first(&store).await? } else { None };
+        let access = Access::new(store.clone(), &self.policy, is_on_loopback).await?;
+        tasks.spawn(shutdown.clone().run_until_cancelled_owned(access.clone().keep_current()));
+
+        let model_cache_bytes = (self.model_cache_mb as usize) << 20;
+        let service =
+            Service::new(store.clone(), access, self.limits, &self.bounds, model_cache_bytes, shutdown.clone());
+        tasks.spawn(http::serve(listener, service.clone()));
         println!("Listening on http://{address}");
+        if let Some(token) = first_token {
+            println!("Clients need this token, which is shown only once: {token}");
+        }
         if self.demo {
-            tasks.spawn(shutdown.clone().run_until_cancelled_owned(demo::show(service, address, self.token.is_some())));
+            let has_token = !service.access.is_open();
+            tasks.spawn(shutdown.clone().run_until_cancelled_owned(demo::show(service, address, has_token)));
         }
 
         tokio::select! {

@@ -29,3 +29,4 @@ mod winner;
 pub use history::{Champion, Generation, Trial, TrialStatus};
 pub use search::{Outcome, Run, Search, SearchError, StopReason};
 pub use settings::{Params, Preset, SettingsError};
+pub use training::tally;

@@ -9,8 +9,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
 
-use super::Problem;
 use super::upload::Upload;
+use super::{Problem, Service};
 use crate::store::{Id, PageRequest};
 
 const MAX_JSON_BYTES: u64 = 2 << 20;
@@ -58,15 +58,20 @@ impl<S: Send + Sync> FromRequestParts<S> for PageRequest {
 /// A JSON body, whatever its `Content-Type`, since `curl -d` calls every body a form.
 pub struct JsonBody<T>(pub T);
 
-impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for JsonBody<T> {
+impl<T: DeserializeOwned> FromRequest<Service> for JsonBody<T> {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
-        let bytes = Upload::new(request, MAX_JSON_BYTES).await?.into_memory().await?;
+    async fn from_request(request: Request, service: &Service) -> Result<Self, Problem> {
+        let bytes = Upload::new(request, service, MAX_JSON_BYTES).await?.into_memory().await?;
         let value: serde_json::Value = serde_json::from_slice(&bytes)
             .map_err(|error| Problem::bad_request(format!("the body is not valid JSON: {error}")))?;
-        serde_path_to_error::deserialize(value).map(Self).map_err(Problem::unprocessable)
+        typed(value).map(Self)
     }
+}
+
+/// An error names the field at fault.
+pub fn typed<T: DeserializeOwned>(value: serde_json::Value) -> Result<T, Problem> {
+    serde_path_to_error::deserialize(value).map_err(Problem::unprocessable)
 }
 
 /// What the `Accept` header asks for.

@@ -2,17 +2,23 @@
 
 mod access;
 mod api;
+mod capacity;
+mod connections;
 mod extract;
+mod idempotency;
 mod model_cache;
+mod monitor;
 mod openapi;
+mod patience;
 mod problem;
+mod request_log;
 pub mod scored;
 mod service;
+mod streams;
 mod upload;
 
-use std::time::Duration;
-
 use axum::Router;
+use axum::body::Body;
 use axum::extract::{DefaultBodyLimit, Request};
 use axum::http::{HeaderValue, header};
 use axum::middleware::{self, Next};
@@ -20,52 +26,46 @@ use axum::response::{IntoResponse, Response};
 use tower_http::CompressionLevel;
 use tower_http::compression::predicate::{NotForContentType, SizeAbove};
 use tower_http::compression::{CompressionLayer, DefaultPredicate, Predicate};
-use tower_http::request_id::{MakeRequestUuid, PropagateRequestIdLayer, SetRequestIdLayer};
 use tower_http::set_header::SetResponseHeaderLayer;
-use tower_http::timeout::RequestBodyTimeoutLayer;
-use tower_http::trace::TraceLayer;
-use tracing::{Instrument, Span};
+use tracing::Instrument;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-pub use access::Access;
+pub use access::{Access, Policy};
+pub use capacity::Bounds;
+pub use connections::serve;
 pub use openapi::description;
 pub use problem::Problem;
 pub use service::Service;
 
-/// A client that sends nothing of its body for this long is given up on.
-const BODY_SILENCE: Duration = Duration::from_secs(60);
+/// The most that axum's own extractors read. Anything larger comes through `Upload`.
+const MAX_FORM_BYTES: usize = 64 << 10;
 
-/// Room for a multipart form's own lines around a file of the largest size.
-const FORM_OVERHEAD: usize = 64 << 10;
-
-pub fn router(service: Service, access: Access) -> Router {
+fn router(service: Service) -> Router {
     let docs = SwaggerUi::new("/docs")
         .url("/openapi.json", description())
         .config(Config::default().use_base_layout().validator_url("none"));
     let compressible =
         DefaultPredicate::new().and(SizeAbove::new(4096)).and(NotForContentType::const_new("application/octet-stream"));
+    let patience = service.capacity.client_timeout;
+    let pace =
+        move |request: Request| async move { request.map(|body| Body::new(patience::Paced::new(body, patience))) };
     // The last layer is the outermost.
-    Router::from(api::routes())
+    let routes = Router::from(api::routes())
         .merge(docs)
         .fallback(problem::no_route)
         .method_not_allowed_fallback(problem::wrong_method)
-        .layer(DefaultBodyLimit::max((service.limits.max_bytes as usize).saturating_add(FORM_OVERHEAD)))
-        .layer(RequestBodyTimeoutLayer::new(BODY_SILENCE))
+        .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
+        .layer(middleware::map_request(pace))
         .layer(middleware::from_fn(run_to_the_end))
-        .layer(middleware::from_fn_with_state(access, access::admit))
+        .layer(middleware::from_fn_with_state(service.clone(), streams::supervise))
+        .layer(middleware::from_fn_with_state(service.access.clone(), access::admit))
         .layer(middleware::map_response(problem::from_plain_error))
         .layer(SetResponseHeaderLayer::overriding(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")))
-        .layer(CompressionLayer::new().quality(CompressionLevel::Fastest).compress_when(compressible))
-        .layer(TraceLayer::new_for_http().make_span_with(request_span).on_failure(()))
-        .layer(PropagateRequestIdLayer::x_request_id())
-        .layer(SetRequestIdLayer::x_request_id(MakeRequestUuid))
-        .with_state(service)
-}
-
-/// Leaves out the query, which can hold a user's text.
-fn request_span(request: &Request) -> Span {
-    let id = request.headers().get("x-request-id").and_then(|id| id.to_str().ok());
-    tracing::info_span!("request", id, method = %request.method(), path = request.uri().path())
+        .layer(SetResponseHeaderLayer::if_not_present(header::X_FRAME_OPTIONS, HeaderValue::from_static("SAMEORIGIN")))
+        .layer(SetResponseHeaderLayer::if_not_present(header::CACHE_CONTROL, HeaderValue::from_static("no-store")))
+        .layer(CompressionLayer::new().quality(CompressionLevel::Fastest).compress_when(compressible));
+    let routes = service.access.cors().into_iter().fold(routes, Router::layer);
+    routes.layer(middleware::from_fn_with_state(service.clone(), request_log::observe)).with_state(service)
 }
 
 /// Gives the handler a task of its own. A client that hangs up then cannot cut it short between a record

@@ -54,6 +54,10 @@ impl<K: Copy + Eq + Hash, V> ModelCache<K, V> {
         }
     }
 
+    pub fn bytes(&self) -> usize {
+        self.entries().by_key.values().filter_map(Entry::bytes).sum()
+    }
+
     pub fn remove(&self, key: K) {
         self.entries().by_key.remove(&key);
     }

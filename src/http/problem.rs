@@ -1,10 +1,11 @@
 //! Errors as RFC 9457 problems. Every failure becomes one here, and only the server's own faults are logged.
 
+use std::error::Error;
 use std::io;
 
 use axum::Json;
 use axum::extract::multipart::MultipartError;
-use axum::http::{Method, StatusCode, Uri, header};
+use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use tokio::task::JoinError;
@@ -41,6 +42,15 @@ impl Problem {
         Self { status, detail: detail.to_string() }
     }
 
+    pub fn status(&self) -> StatusCode {
+        self.status
+    }
+
+    /// The problem that a library has wrapped in `error`, if any.
+    pub(super) fn within(error: &(dyn Error + 'static)) -> Option<Self> {
+        std::iter::successors(Some(error), |&error| error.source()).find_map(|error| error.downcast_ref().cloned())
+    }
+
     pub(super) fn bad_request(detail: impl ToString) -> Self {
         Self::new(StatusCode::BAD_REQUEST, detail)
     }
@@ -61,7 +71,15 @@ impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let title = self.status.canonical_reason().unwrap_or_default();
         let details = Details { r#type: "about:blank", title, status: self.status.as_u16(), detail: &self.detail };
-        (self.status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(details)).into_response()
+        let mut response = (self.status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(details)).into_response();
+        let advice = match self.status {
+            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
+            StatusCode::TOO_MANY_REQUESTS => Some((header::RETRY_AFTER, "30")),
+            StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, "1")),
+            _ => None,
+        };
+        response.headers_mut().extend(advice.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
     }
 }
 
@@ -70,6 +88,8 @@ impl From<StoreError> for Problem {
         match error {
             StoreError::NotFound { .. } => Self::new(StatusCode::NOT_FOUND, error),
             StoreError::Conflict(_) | StoreError::LeaseLost => Self::new(StatusCode::CONFLICT, error),
+            StoreError::KeyTaken => Self::unprocessable(error),
+            StoreError::QueueFull { .. } => Self::new(StatusCode::TOO_MANY_REQUESTS, error),
             StoreError::BadCursor => Self::bad_request(error),
             StoreError::Io(error) => error.into(),
             StoreError::Database(_) | StoreError::Migration(_) | StoreError::Damaged(_) => Self::internal(error),
@@ -112,6 +132,9 @@ impl From<SweepError> for Problem {
 
 impl From<MultipartError> for Problem {
     fn from(error: MultipartError) -> Self {
+        if let Some(problem) = Self::within(&error) {
+            return problem;
+        }
         // A form fails only through its sender, though axum counts a broken connection as the server's fault.
         let status = Some(error.status()).filter(StatusCode::is_client_error).unwrap_or(StatusCode::BAD_REQUEST);
         Self::new(status, format!("the multipart form cannot be read: {}", error.body_text()))

@@ -7,29 +7,57 @@ use serde_json::{Map, Value};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
-use super::Problem;
+use super::capacity::{Bounds, Capacity, Held};
 use super::model_cache::ModelCache;
+use super::monitor::Monitor;
+use super::{Access, Problem};
 use crate::data::{self, Limits, ReadOptions, Source};
 use crate::evolve::Params;
-use crate::evolve::sweep::SweepRequest;
+use crate::evolve::sweep::{MAX_POINTS, SweepRequest};
 use crate::model::Model;
 use crate::store::{Dataset, Experiment, Id, NewModel, SavedModel, Staged, Store, StoreError};
 
 const MAX_NAME_CHARACTERS: usize = 200;
 
+/// Each of a sweep's experiments has its own copy of the settings. This bounds them all together.
+const MAX_SWEEP_BYTES: usize = 16 << 20;
+
 /// A handle that is cheap to clone.
 #[derive(Clone)]
 pub struct Service {
     pub store: Store,
+    pub access: Access,
     pub(super) limits: Limits,
+    pub(super) capacity: Arc<Capacity>,
+    pub(super) monitor: Arc<Monitor>,
     /// Ends event streams, which would otherwise hold the server open.
     pub(super) shutdown: CancellationToken,
     models: Arc<ModelCache<Id, Model>>,
 }
 
 impl Service {
-    pub fn new(store: Store, limits: Limits, model_cache_bytes: usize, shutdown: CancellationToken) -> Self {
-        Self { store, limits, shutdown, models: Arc::new(ModelCache::new(model_cache_bytes)) }
+    pub fn new(
+        store: Store,
+        access: Access,
+        limits: Limits,
+        bounds: &Bounds,
+        model_cache_bytes: usize,
+        shutdown: CancellationToken,
+    ) -> Self {
+        Self {
+            store: store.with_max_queue(bounds.max_queue),
+            access,
+            limits,
+            capacity: Arc::new(Capacity::new(bounds)),
+            monitor: Arc::default(),
+            shutdown,
+            models: Arc::new(ModelCache::new(model_cache_bytes)),
+        }
+    }
+
+    /// Runs a request's work with a model on a thread of its own, when its turn comes.
+    pub async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, Problem> {
+        self.capacity.predictions.run(work).await
     }
 
     /// Keeps the file only if it reads as a table.
@@ -50,6 +78,7 @@ impl Service {
 
     pub async fn submit_sweep(&self, request: SweepRequest) -> Result<Id, Problem> {
         check_name(request.name.as_deref().unwrap_or_default())?;
+        check_sweep_size(&request)?;
         let Dataset { id, profile, .. } = self.dataset_named_in(&request.base).await?;
         let limits = self.limits.clone();
         let plan = spawn_blocking(move || {
@@ -83,7 +112,11 @@ impl Service {
         self.models.get(id, load).await
     }
 
-    pub async fn import_model(&self, file: Vec<u8>) -> Result<SavedModel, Problem> {
+    pub(super) fn cached_model_bytes(&self) -> usize {
+        self.models.bytes()
+    }
+
+    pub async fn import_model(&self, file: Held) -> Result<SavedModel, Problem> {
         let model = spawn_blocking(move || Model::from_bytes(&file).map(|model| NewModel::of(&model))).await?;
         let id = self.store.import_model(&model.map_err(Problem::unprocessable)?).await?;
         Ok(self.store.model(id).await?)
@@ -94,6 +127,18 @@ impl Service {
         self.models.remove(id);
         Ok(deleted?)
     }
+}
+
+fn check_sweep_size(SweepRequest { base, grid, samples, .. }: &SweepRequest) -> Result<(), Problem> {
+    let length = |value: &Value| value.to_string().len();
+    let longest = grid.values().filter_map(|values| values.iter().map(length).max());
+    let each: usize = base.values().map(length).chain(longest).sum();
+    let points = grid.values().map(Vec::len).fold(1, usize::saturating_mul);
+    if each * points.min(samples.unwrap_or(points)).min(MAX_POINTS) <= MAX_SWEEP_BYTES {
+        return Ok(());
+    }
+    let limit = MAX_SWEEP_BYTES >> 20;
+    Err(Problem::unprocessable(format!("the settings of all the points come to more than {limit} MiB; shrink `grid`")))
 }
 
 fn check_name(name: &str) -> Result<(), Problem> {

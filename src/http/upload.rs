@@ -1,8 +1,11 @@
 //! A file in a request: the whole body, or the field `file` of a multipart form.
 //! It is taken a piece at a time, and refused as soon as it passes its limit.
 
-use axum::body::{BodyDataStream, HttpBody};
-use axum::extract::{FromRequest, Multipart, Query, Request};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use axum::body::{Body, BodyDataStream, HttpBody};
+use axum::extract::{DefaultBodyLimit, FromRequest, Multipart, Query, Request};
 use axum::http::{StatusCode, Uri, header};
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
@@ -10,21 +13,59 @@ use utoipa::openapi::RefOr;
 use utoipa::openapi::schema::{KnownFormat, ObjectBuilder, Schema, SchemaFormat, Type};
 use utoipa::{PartialSchema, ToSchema};
 
+use super::capacity::Held;
 use super::{Problem, Service};
 use crate::store::Staged;
+
+/// The most of a form that may arrive with none of it being the file.
+const MAX_FORM_BACKLOG: usize = 2 << 20;
 
 pub struct Upload {
     content: Content,
     max_bytes: u64,
+    announced_bytes: u64,
+    memory: Held,
 }
 
 enum Content {
     Body(BodyDataStream),
-    Form(Multipart),
+    Form(Multipart, Backlog),
+}
+
+/// The bytes of a form that have arrived since the last piece of its file. Its parser holds them all in memory.
+#[derive(Clone, Default)]
+struct Backlog(Arc<AtomicUsize>);
+
+impl Backlog {
+    fn watch(self, form: Body) -> Body {
+        Body::from_stream(form.into_data_stream().then(move |piece| {
+            let backlog = self.clone();
+            async move {
+                // The parser reads for as long as there is more, so it must be made to stop and parse.
+                tokio::task::yield_now().await;
+                let piece = piece.map_err(broken_off)?;
+                if backlog.0.fetch_add(piece.len(), Ordering::Relaxed) > MAX_FORM_BACKLOG {
+                    return Err(Problem::new(
+                        StatusCode::PAYLOAD_TOO_LARGE,
+                        "the form has too much that is not its file",
+                    ));
+                }
+                Ok(piece)
+            }
+        }))
+    }
+
+    fn clear(&self) {
+        self.0.store(0, Ordering::Relaxed);
+    }
+}
+
+fn broken_off(error: axum::Error) -> Problem {
+    Problem::within(&error).unwrap_or_else(|| Problem::bad_request(format!("the body broke off: {error}")))
 }
 
 enum Destination<'a> {
-    Memory(&'a mut Vec<u8>),
+    Memory(&'a mut Held),
     File(&'a mut Staged),
 }
 
@@ -40,7 +81,7 @@ impl Sink<'_> {
         self.received += piece.len() as u64;
         check_size(self.received, self.max_bytes)?;
         match &mut self.destination {
-            Destination::Memory(bytes) => bytes.extend_from_slice(piece),
+            Destination::Memory(bytes) => bytes.append(piece)?,
             Destination::File(file) => file.append(piece).await?,
         }
         Ok(())
@@ -58,49 +99,55 @@ impl FromRequest<Service> for Upload {
     type Rejection = Problem;
 
     async fn from_request(request: Request, service: &Service) -> Result<Self, Problem> {
-        Self::new(request, service.limits.max_bytes).await
+        Self::new(request, service, service.limits.max_bytes).await
     }
 }
 
 impl Upload {
-    pub async fn new(request: Request, max_bytes: u64) -> Result<Self, Problem> {
+    pub async fn new(mut request: Request, service: &Service, max_bytes: u64) -> Result<Self, Problem> {
         let kind = request.headers().get(header::CONTENT_TYPE).map(|kind| kind.as_bytes().to_ascii_lowercase());
+        let mut announced_bytes = request.body().size_hint().lower();
         let content = if kind.is_some_and(|kind| kind.starts_with(b"multipart/form-data")) {
-            Content::Form(Multipart::from_request(request, &()).await.map_err(Problem::bad_request)?)
+            announced_bytes = announced_bytes.saturating_sub(MAX_FORM_BACKLOG as u64);
+            DefaultBodyLimit::disable().apply(&mut request);
+            let backlog = Backlog::default();
+            let form = Multipart::from_request(request.map(|form| backlog.clone().watch(form)), &()).await;
+            Content::Form(form.map_err(Problem::bad_request)?, backlog)
         } else {
-            check_size(request.body().size_hint().lower(), max_bytes)?;
             Content::Body(request.into_body().into_data_stream())
         };
-        Ok(Self { content, max_bytes })
+        check_size(announced_bytes, max_bytes)?;
+        Ok(Self { content, max_bytes, announced_bytes, memory: service.capacity.empty_body() })
     }
 
-    pub async fn into_memory(self) -> Result<Vec<u8>, Problem> {
-        let mut bytes = Vec::new();
-        self.pour(Destination::Memory(&mut bytes)).await?;
-        Ok(bytes)
+    pub async fn into_memory(mut self) -> Result<Held, Problem> {
+        self.memory.check_fits(self.announced_bytes)?;
+        self.content.pour(Destination::Memory(&mut self.memory), self.max_bytes).await?;
+        Ok(self.memory)
     }
 
     /// Returns the file's name, if the request gives one.
     pub async fn into_file(self, file: &mut Staged) -> Result<Option<String>, Problem> {
-        self.pour(Destination::File(file)).await
+        self.content.pour(Destination::File(file), self.max_bytes).await
     }
+}
 
-    async fn pour(self, destination: Destination<'_>) -> Result<Option<String>, Problem> {
-        let mut sink = Sink { destination, received: 0, max_bytes: self.max_bytes };
-        match self.content {
-            Content::Body(mut pieces) => {
+impl Content {
+    async fn pour(self, destination: Destination<'_>, max_bytes: u64) -> Result<Option<String>, Problem> {
+        let mut sink = Sink { destination, received: 0, max_bytes };
+        match self {
+            Self::Body(mut pieces) => {
                 while let Some(piece) = pieces.next().await {
-                    let piece = piece.map_err(|error| Problem::bad_request(format!("the body broke off: {error}")))?;
-                    sink.take(&piece).await?;
+                    sink.take(&piece.map_err(broken_off)?).await?;
                 }
                 Ok(None)
             }
-            Content::Form(form) => pour_form(form, sink).await,
+            Self::Form(form, backlog) => pour_form(form, backlog, sink).await,
         }
     }
 }
 
-async fn pour_form(mut form: Multipart, mut sink: Sink<'_>) -> Result<Option<String>, Problem> {
+async fn pour_form(mut form: Multipart, backlog: Backlog, mut sink: Sink<'_>) -> Result<Option<String>, Problem> {
     let mut found = None;
     while let Some(mut field) = form.next_field().await? {
         if field.name() != Some("file") || found.is_some() {
@@ -111,6 +158,7 @@ async fn pour_form(mut form: Multipart, mut sink: Sink<'_>) -> Result<Option<Str
         }
         found = Some(field.file_name().map(str::to_owned));
         while let Some(piece) = field.chunk().await? {
+            backlog.clear();
             sink.take(&piece).await?;
         }
     }

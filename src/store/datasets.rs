@@ -67,6 +67,7 @@ impl Store {
         .bind(to_json(profile))
         .execute(&mut *transaction)
         .await?;
+        self.record_key(&mut transaction, id).await?;
         transaction.commit().await?;
         Ok(id)
     }

@@ -25,6 +25,8 @@ pub enum Status {
 }
 
 impl Status {
+    pub const ALL: [Self; 5] = [Self::Queued, Self::Running, Self::Succeeded, Self::Failed, Self::Cancelled];
+
     pub fn has_ended(self) -> bool {
         !matches!(self, Self::Queued | Self::Running)
     }
@@ -41,8 +43,7 @@ impl Status {
 
     pub(super) fn read(row: &AnyRow) -> Result<Self> {
         let name: String = row.try_get("status")?;
-        let all = [Self::Queued, Self::Running, Self::Succeeded, Self::Failed, Self::Cancelled];
-        all.into_iter().find(|status| status.name() == name).ok_or(StoreError::Damaged("status"))
+        Self::ALL.into_iter().find(|status| status.name() == name).ok_or(StoreError::Damaged("status"))
     }
 }
 
@@ -165,6 +166,8 @@ impl Store {
         let mut transaction = self.database.begin().await?;
         let turn = queue::next_lone_turn(&mut transaction).await?;
         let experiment = queue::enqueue(&mut transaction, dataset, params, turn, None).await?;
+        self.check_queue_length(&mut transaction).await?;
+        self.record_key(&mut transaction, experiment.id).await?;
         transaction.commit().await?;
         self.notices.send(Notice::Queued);
         Ok(experiment)

@@ -2,6 +2,7 @@
 //!
 //! A file is on disk before the record that points to it is committed, and is removed after it.
 
+mod admission;
 mod blobs;
 mod database;
 mod datasets;
@@ -16,10 +17,12 @@ mod queue;
 mod sweeps;
 #[cfg(test)]
 mod tests;
+mod tokens;
 
 use std::io;
 use std::path::Path;
 
+pub use admission::RequestKey;
 pub use blobs::Staged;
 pub use datasets::Dataset;
 pub use events::{Event, Follower, Listing, StatusChange};
@@ -31,7 +34,9 @@ pub use notices::{Notice, Subscription};
 pub use page::{Page, PageRequest};
 pub use queue::Job;
 pub use sweeps::{StatusCounts, Sweep, SweepMember};
+pub use tokens::{Credentials, Digest, IssuedToken, Scope, Token, TokenName};
 
+use admission::Admission;
 use blobs::{Blobs, Shelf};
 use database::Database;
 use notices::Notices;
@@ -45,6 +50,10 @@ pub enum StoreError {
     Conflict(String),
     #[error("`after` is not a cursor of this list; pass the `next` of the page before")]
     BadCursor,
+    #[error("this `Idempotency-Key` has been used for a different request; give each request a new key")]
+    KeyTaken,
+    #[error("more than {limit} experiments would be waiting, which --max-queue does not allow; try again later")]
+    QueueFull { limit: u32 },
     #[error("the experiment was cancelled, or has passed to another worker")]
     LeaseLost,
     #[error("the database failed: {0}")]
@@ -64,6 +73,8 @@ impl StoreError {
     }
 }
 
+const DATABASE: &str = "menagerie.db";
+
 type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 /// A handle that is cheap to clone.
@@ -72,13 +83,14 @@ pub struct Store {
     database: Database,
     blobs: Blobs,
     notices: Notices,
+    admission: Admission,
 }
 
 impl Store {
     /// Creates what is absent in `folder`, and migrates the database.
     pub async fn open(folder: &Path) -> Result<Self> {
         let blobs = Blobs::open(folder)?;
-        let path = folder.canonicalize()?.join("menagerie.db");
+        let path = folder.canonicalize()?.join(DATABASE);
         // With a new database every stored file would look like an orphan, and be removed.
         if !path.try_exists()? && !blobs.is_empty()? {
             return Err(std::io::Error::other(
@@ -87,7 +99,11 @@ impl Store {
             .into());
         }
         let database = Database::open(&path).await?;
-        Ok(Self { database, blobs, notices: Notices::default() })
+        Ok(Self { database, blobs, notices: Notices::default(), admission: Admission::default() })
+    }
+
+    pub fn exists_in(folder: &Path) -> io::Result<bool> {
+        folder.join(DATABASE).try_exists()
     }
 
     /// An empty private file, which is removed unless it becomes a dataset.

@@ -86,6 +86,7 @@ impl Store {
         self.write_model_file(model).await?;
         let mut transaction = self.database.begin().await?;
         model.insert(&mut transaction, None).await?;
+        self.record_key(&mut transaction, model.id).await?;
         transaction.commit().await?;
         Ok(model.id)
     }

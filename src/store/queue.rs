@@ -80,7 +80,7 @@ async fn take_back_lapsed(transaction: &mut Transaction) -> Result<Vec<Id>> {
     let query = "SELECT id, lapses FROM experiments, clock WHERE status = 'running' AND lease_until <= now_ms";
     let lapsed: Vec<(Id, i64)> = sqlx::query_as(query).fetch_all(&mut **transaction).await?;
     for &(id, lapses) in &lapsed {
-        tracing::warn!(experiment = %id, "the worker's lease ran out");
+        tracing::warn!(experiment_id = %id, "the worker's lease ran out");
         if lapses + 1 < MAX_LAPSES {
             requeue(transaction, id, 1).await?;
         } else {

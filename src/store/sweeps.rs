@@ -129,6 +129,8 @@ impl Store {
         for (turn, point) in (first_turn..).zip(&plan.points) {
             queue::enqueue(&mut transaction, dataset, &point.params, turn, Some((id, &point.settings))).await?;
         }
+        self.check_queue_length(&mut transaction).await?;
+        self.record_key(&mut transaction, id).await?;
         transaction.commit().await?;
         self.notices.send(Notice::Queued);
         Ok(id)

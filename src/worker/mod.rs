@@ -35,7 +35,7 @@ impl Worker {
             let started = Instant::now();
             match self.store.claim(self.lease_term).await {
                 Ok(Some(job)) => {
-                    let span = tracing::info_span!("experiment", id = %job.lease.experiment);
+                    let span = tracing::error_span!("experiment", experiment_id = %job.lease.experiment);
                     attempt::run(&self, job, started).instrument(span).await;
                     continue;
                 }

@@ -1,33 +1,52 @@
 //! Who is let in, and the shape of answers that no handler gives.
 
-use std::process::Command;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 use reqwest::Method;
+use serde_json::json;
 
-use crate::server::{BINARY, Expect, Server, UNKNOWN_ID};
+use crate::server::{Expect, Server, UNKNOWN_ID, text};
+
+/// Every route of the API's description.
+fn routes(server: &Server) -> Vec<(Method, String)> {
+    let description = server.get("/openapi.json").answer(200);
+    let mut routes = Vec::new();
+    for (path, operations) in description["paths"].as_object().unwrap() {
+        let methods = operations.as_object().unwrap().keys();
+        routes.extend(methods.map(|method| (method.to_uppercase().parse().unwrap(), path.clone())));
+    }
+    assert!(routes.len() > 25);
+    routes
+}
 
 #[test]
-fn every_route_but_the_probes_needs_the_token() {
+fn every_route_but_the_probes_needs_a_full_token_and_only_prediction_takes_less() {
     let server = Server::with(&["--token", "open-sesame"]);
-    let description = server.get("/openapi.json").answer(200);
-    let paths = description["paths"].as_object().unwrap();
-    assert!(paths.len() > 15);
-    for (path, operations) in paths {
-        for method in operations.as_object().unwrap().keys() {
-            let method: Method = method.to_uppercase().parse().unwrap();
-            let request = || server.request(method.clone(), &path.replace("{id}", UNKNOWN_ID));
-            if ["/healthz", "/readyz"].contains(&path.as_str()) {
-                request().expect(200);
-                continue;
-            }
-            assert_eq!(request().expect(401).headers()["www-authenticate"], "Bearer");
-            request().bearer_auth("open-sesam").problem(401, "wrong");
-            let status = request().bearer_auth("open-sesame").send().unwrap().status();
-            assert!(status != 401 && !status.is_server_error(), "{method} {path}: {status}");
+    let [predicts, revoked] = [("app", "predict"), ("gone", "full")].map(|(name, scope)| {
+        server.post("/v1/tokens").bearer_auth("open-sesame").json(&json!({"name": name, "scope": scope})).answer(201)
+    });
+    server.delete(&format!("/v1/tokens/{}", text(&revoked["id"]))).bearer_auth("open-sesame").expect(204);
+    for (method, path) in routes(&server) {
+        let request = || server.request(method.clone(), &path.replace("{id}", UNKNOWN_ID));
+        if ["/healthz", "/readyz"].contains(&path.as_str()) {
+            request().expect(200);
+            continue;
         }
+        assert_eq!(request().expect(401).headers()["www-authenticate"], "Bearer");
+        request().bearer_auth("open-sesam").problem(401, "wrong");
+        request().bearer_auth(text(&revoked["token"])).problem(401, "revoked");
+        request().header("cookie", "menagerie_session=open-sesame").problem(401, "session");
+        match path.as_str() {
+            "/v1/models/{id}/predict" => request().bearer_auth(text(&predicts["token"])).problem(404, "model"),
+            _ => request().bearer_auth(text(&predicts["token"])).problem(403, "predictions"),
+        }
+        let status = request().bearer_auth("open-sesame").send().unwrap().status();
+        assert!(status != 401 && status != 403 && !status.is_server_error(), "{method} {path}: {status}");
     }
+    server.get("/v1/nothing").expect(401);
     server.get("/v1/models").bearer_auth("open-sesame").header("host", "models.example.test").expect(200);
-    assert!(!server.log().contains("open-sesam"));
+    assert!(!server.log().contains("open-sesam") && !server.log().contains("mng_"));
 }
 
 #[test]
@@ -37,19 +56,41 @@ fn without_a_token_other_sites_are_refused() {
     for origin in ["https://example.test", "http://127.0.0.1:1", "null"] {
         server.post("/v1/datasets").header("origin", origin).problem(403, "Origin");
     }
+    let from_elsewhere =
+        |kind| server.get("/v1/datasets").header("sec-fetch-site", "cross-site").header("sec-fetch-dest", kind);
+    from_elsewhere("script").problem(403, "Origin");
+    from_elsewhere("document").expect(200);
     server.get("/v1/datasets").header("origin", &server.process.url).expect(200);
     server.get("/v1/datasets").header("host", "localhost:8080").expect(200);
 }
 
 #[test]
-fn the_server_does_not_start_beyond_loopback_without_a_real_token() {
-    for token in [&[][..], &["--token", ""]] {
-        // The folder cannot be made, so the server would stop even if the check were gone.
-        let arguments = ["serve", "--listen", "0.0.0.0:0", "--data-dir", "/dev/null/data"];
-        let output = Command::new(BINARY).args(arguments).args(token).env_remove("MENAGERIE_TOKEN").output().unwrap();
-        assert!(!output.status.success());
-        assert!(String::from_utf8_lossy(&output.stderr).contains("--token"));
+fn another_site_may_call_only_if_it_is_listed() {
+    let preflight = |server: &Server, origin| {
+        let request = server.request(Method::OPTIONS, "/v1/models").header("access-control-request-method", "POST");
+        request.header("origin", origin).send().unwrap().headers().get("access-control-allow-origin").cloned()
+    };
+    let (listed, other) = ("https://app.example.test", "https://example.test");
+    assert_eq!(preflight(&Server::with(&["--token", "t"]), listed), None);
+
+    let server = Server::with(&["--cors-origin", listed]);
+    assert_eq!(preflight(&server, listed).unwrap(), listed);
+    assert_eq!(preflight(&server, other), None);
+    let answer = server.get("/v1/models").header("origin", listed).expect(200);
+    assert_eq!(answer.headers()["access-control-allow-origin"], listed);
+    assert!(!answer.headers().contains_key("access-control-allow-credentials"));
+    server.get("/v1/models").header("origin", other).problem(403, "Origin");
+}
+
+#[test]
+fn nothing_in_the_data_folder_is_open_to_other_users() {
+    fn count_private(path: &Path) -> usize {
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0, "{}", path.display());
+        1 + path.read_dir().into_iter().flatten().map(|entry| count_private(&entry.unwrap().path())).sum::<usize>()
     }
+    let server = Server::start();
+    server.train();
+    assert!(count_private(&server.data()) >= 8);
 }
 
 #[test]

@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
+use std::process::{Command, ExitStatus};
+use std::time::{Duration, Instant};
 
 use reqwest::Method;
 use reqwest::blocking::{Client, RequestBuilder, Response};
@@ -61,6 +62,13 @@ impl Server {
 
     pub fn log(&self) -> String {
         std::fs::read_to_string(self.folder.path().join("log")).unwrap()
+    }
+
+    /// Runs a command of the binary on this server's data, and returns what it prints or its error.
+    pub fn command(&self, arguments: &[&str]) -> Result<String, String> {
+        let output = Command::new(BINARY).args(arguments).arg("--data-dir").arg(self.data()).output().unwrap();
+        let [out, error] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        if output.status.success() { Ok(out.trim_end().to_owned()) } else { Err(error) }
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
@@ -173,6 +181,16 @@ impl Expect for RequestBuilder {
         let response = self.send().unwrap();
         assert_eq!(response.status(), status, "{}", response.text().unwrap());
         response
+    }
+}
+
+/// Waits for something that the server does in its own time.
+#[track_caller]
+pub fn eventually(mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(30);
+    while !holds() {
+        assert!(Instant::now() < deadline, "it never came to hold");
+        std::thread::sleep(Duration::from_millis(20));
     }
 }
 

@@ -54,6 +54,7 @@ pub fn train(
             (None, Ending::Interrupted) => {}
             (None, _) => archive.reject(&job.report.gene),
         }
+        super::tally::add(&job.report);
         job.report
     };
     jobs.into_iter().map(file).collect()

@@ -6,6 +6,7 @@ mod fit;
 mod race;
 mod ranking;
 mod split;
+pub mod tally;
 
 pub use archive::{Archive, Entry};
 pub use batch::{Ending, Report, train, train_apart};

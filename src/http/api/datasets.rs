@@ -11,6 +11,7 @@ use utoipa_axum::routes;
 use super::{Made, made};
 use crate::data::ReadOptions;
 use crate::http::extract::{PageQuery, PathId};
+use crate::http::idempotency::Idempotency;
 use crate::http::upload::{FileBytes, FileForm, Upload, query_part};
 use crate::http::{Problem, Service};
 use crate::store::{Dataset, Page, PageRequest};
@@ -30,18 +31,27 @@ struct Naming {
 ///
 /// The answer shows how each column was read, and its `notes` say what was assumed.
 #[utoipa::path(
-    post, path = "/v1/datasets", tag = "datasets", params(Naming, ReadOptions),
+    post, path = "/v1/datasets", tag = "datasets", params(Naming, ReadOptions, Idempotency),
     request_body(content((FileBytes = "application/octet-stream"), (FileForm = "multipart/form-data"))),
     responses((status = CREATED, description = "The dataset", body = Dataset)),
 )]
-async fn upload_dataset(State(service): State<Service>, uri: Uri, upload: Upload) -> Result<Made<Dataset>, Problem> {
+async fn upload_dataset(
+    State(service): State<Service>,
+    uri: Uri,
+    key: Idempotency,
+    upload: Upload,
+) -> Result<Made<Dataset>, Problem> {
     let Naming { name } = query_part(&uri, |key| key == "name")?;
     let options = query_part(&uri, |key| key != "name")?;
+    let _place = service.capacity.uploads.enter().await?;
     let mut file = service.store.stage()?;
     let file_name = upload.into_file(&mut file).await?;
     let name = [name, file_name].into_iter().flatten().find(|name| !name.is_empty());
-    let dataset = service.add_dataset(name.as_deref().unwrap_or("dataset"), file, options).await?;
-    Ok(made(StatusCode::CREATED, "datasets", dataset.id, dataset))
+    let name = name.as_deref().unwrap_or("dataset");
+    let key = key.with_json(&name).with_file(&file.flushed_path().await?).await?;
+    let id =
+        key.once(&service, |service| async move { Ok(service.add_dataset(name, file, options).await?.id) }).await?;
+    Ok(made(StatusCode::CREATED, "datasets", id, service.store.dataset(id).await?))
 }
 
 /// List datasets, newest first

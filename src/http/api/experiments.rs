@@ -13,6 +13,7 @@ use utoipa_axum::routes;
 use super::{Made, made};
 use crate::evolve::{Champion, Generation, Params, Trial};
 use crate::http::extract::{JsonBody, PageQuery, PathId};
+use crate::http::idempotency::Idempotency;
 use crate::http::{Problem, Service};
 use crate::store::{Experiment, Listing, Page, PageRequest};
 
@@ -50,15 +51,17 @@ impl ToSchema for Settings {}
 ///
 /// The settings are checked against the dataset before it queues.
 #[utoipa::path(
-    post, path = "/v1/experiments", tag = "experiments", request_body = Settings,
+    post, path = "/v1/experiments", tag = "experiments", params(Idempotency), request_body = Settings,
     responses((status = ACCEPTED, description = "The queued experiment", body = Experiment)),
 )]
 async fn submit_experiment(
     State(service): State<Service>,
+    key: Idempotency,
     JsonBody(settings): JsonBody<Map<String, Value>>,
 ) -> Result<Made<Experiment>, Problem> {
-    let experiment = service.submit(settings).await?;
-    Ok(made(StatusCode::ACCEPTED, "experiments", experiment.id, experiment))
+    let key = key.with_json(&settings);
+    let id = key.once(&service, |service| async move { Ok(service.submit(settings).await?.id) }).await?;
+    Ok(made(StatusCode::ACCEPTED, "experiments", id, service.store.experiment(id).await?))
 }
 
 /// List experiments, newest first

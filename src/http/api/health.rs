@@ -1,17 +1,18 @@
-//! Probes for whatever supervises the process.
+//! Probes and metrics, for whatever supervises the process.
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::http::{Problem, Service};
+use crate::http::{Problem, Service, monitor};
 
 pub fn routes() -> OpenApiRouter<Service> {
-    OpenApiRouter::new().routes(routes!(healthz)).routes(routes!(readyz))
+    OpenApiRouter::new().routes(routes!(healthz)).routes(routes!(readyz)).routes(routes!(metrics))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -35,4 +36,16 @@ async fn readyz(State(service): State<Service>) -> Result<Json<Health>, Problem>
         Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the store cannot be used; the server's log says why")
     })?;
     Ok(Json(Health { status: "ok" }))
+}
+
+/// Get metrics for Prometheus
+///
+/// Requests, the queue, learners and memory.
+#[utoipa::path(
+    get, path = "/metrics", tag = "health",
+    responses((status = OK, description = "The metrics", body = String, content_type = "application/openmetrics-text")),
+)]
+async fn metrics(State(service): State<Service>) -> Result<impl IntoResponse, Problem> {
+    let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    Ok(([(header::CONTENT_TYPE, media_type)], monitor::report(&service).await?))
 }

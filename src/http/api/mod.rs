@@ -7,6 +7,7 @@ mod health;
 mod models;
 mod predict;
 mod sweeps;
+mod tokens;
 
 use axum::Json;
 use axum::http::{HeaderName, StatusCode, header};
@@ -18,7 +19,7 @@ use crate::store::Id;
 pub fn routes() -> OpenApiRouter<Service> {
     [datasets::routes, experiments::routes, events::routes, sweeps::routes, models::routes, predict::routes]
         .into_iter()
-        .fold(health::routes(), |all, routes| all.merge(routes()))
+        .fold(health::routes().merge(tokens::routes()), |all, routes| all.merge(routes()))
 }
 
 /// The answer to a request that made something.

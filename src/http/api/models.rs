@@ -11,6 +11,7 @@ use utoipa_axum::routes;
 
 use super::{Made, made};
 use crate::http::extract::{PageQuery, PathId};
+use crate::http::idempotency::Idempotency;
 use crate::http::upload::{FileBytes, FileForm, Upload};
 use crate::http::{Problem, Service};
 use crate::store::{Page, PageRequest, SavedModel};
@@ -26,13 +27,20 @@ pub fn routes() -> OpenApiRouter<Service> {
 ///
 /// The file is a download from a server, or comes from `menagerie fit`.
 #[utoipa::path(
-    post, path = "/v1/models", tag = "models",
+    post, path = "/v1/models", tag = "models", params(Idempotency),
     request_body(content((FileBytes = "application/octet-stream"), (FileForm = "multipart/form-data"))),
     responses((status = CREATED, description = "The model", body = SavedModel)),
 )]
-async fn import_model(State(service): State<Service>, upload: Upload) -> Result<Made<SavedModel>, Problem> {
-    let model = service.import_model(upload.into_memory().await?).await?;
-    Ok(made(StatusCode::CREATED, "models", model.id, model))
+async fn import_model(
+    State(service): State<Service>,
+    key: Idempotency,
+    upload: Upload,
+) -> Result<Made<SavedModel>, Problem> {
+    let _place = service.capacity.uploads.enter().await?;
+    let file = upload.into_memory().await?;
+    let key = key.with_bytes(&file).await;
+    let id = key.once(&service, |service| async move { Ok(service.import_model(file).await?.id) }).await?;
+    Ok(made(StatusCode::CREATED, "models", id, service.store.model(id).await?))
 }
 
 /// List models, newest first

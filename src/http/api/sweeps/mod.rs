@@ -11,7 +11,8 @@ use utoipa_axum::routes;
 
 use super::{Made, made};
 use crate::evolve::sweep::SweepRequest;
-use crate::http::extract::{Format, JsonBody, PageQuery, PathId};
+use crate::http::extract::{Format, JsonBody, PageQuery, PathId, typed};
+use crate::http::idempotency::Idempotency;
 use crate::http::{Problem, Service};
 use crate::store::{Id, Page, PageRequest, Sweep};
 use ranking::RankedSweep;
@@ -33,14 +34,16 @@ async fn ranked(service: &Service, id: Id) -> Result<RankedSweep, Problem> {
 ///
 /// Each point of the grid, or of a random sample of it, becomes an experiment. All are checked before any queues.
 #[utoipa::path(
-    post, path = "/v1/sweeps", tag = "sweeps", request_body = SweepRequest,
+    post, path = "/v1/sweeps", tag = "sweeps", params(Idempotency), request_body = SweepRequest,
     responses((status = ACCEPTED, description = "The queued sweep", body = RankedSweep)),
 )]
 async fn submit_sweep(
     State(service): State<Service>,
-    JsonBody(request): JsonBody<SweepRequest>,
+    key: Idempotency,
+    JsonBody(body): JsonBody<serde_json::Value>,
 ) -> Result<Made<RankedSweep>, Problem> {
-    let id = service.submit_sweep(request).await?;
+    let (key, request) = (key.with_json(&body), typed(body)?);
+    let id = key.once(&service, |service| async move { service.submit_sweep(request).await }).await?;
     Ok(made(StatusCode::ACCEPTED, "sweeps", id, ranked(&service, id).await?))
 }
 

@@ -1,0 +1,222 @@
+//! How much the server takes on at once. Past each bound a request is refused with a status
+//! that says to try again, rather than left to pile up.
+
+use std::io;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Bytes;
+use axum::http::StatusCode;
+use clap::{Args, value_parser};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::Problem;
+
+/// Bodies are counted in whole blocks. So a small one is never refused, and the connections bound those.
+const BLOCK: usize = 64 << 10;
+
+#[derive(Clone, Debug, Args)]
+#[command(next_help_heading = "Limits")]
+pub struct Bounds {
+    /// Most experiments waiting in the queue
+    #[arg(long, env = "MENAGERIE_MAX_QUEUE", default_value_t = 10_000, value_name = "N")]
+    #[arg(value_parser = value_parser!(u32).range(1..=1_000_000))]
+    pub max_queue: u32,
+    /// Most open connections
+    #[arg(long, env = "MENAGERIE_MAX_CONNECTIONS", default_value_t = 1024, value_name = "N")]
+    #[arg(value_parser = value_parser!(u16).range(1..))]
+    max_connections: u16,
+    /// Most open event streams
+    #[arg(long, env = "MENAGERIE_MAX_STREAMS", default_value_t = 256, value_name = "N")]
+    #[arg(value_parser = value_parser!(u16).range(1..))]
+    max_streams: u16,
+    /// Most datasets and models being uploaded at once
+    #[arg(long, env = "MENAGERIE_MAX_UPLOADS", default_value_t = 4, value_name = "N")]
+    #[arg(value_parser = value_parser!(u16).range(1..))]
+    max_uploads: u16,
+    /// Most predictions, explanations and evaluations being computed at once
+    #[arg(long, env = "MENAGERIE_MAX_PREDICTIONS", default_value_t = 16, value_name = "N")]
+    #[arg(value_parser = value_parser!(u16).range(1..))]
+    max_predictions: u16,
+    /// Most predictions of over a million cells being computed at once
+    #[arg(long, env = "MENAGERIE_MAX_BATCHES", default_value_t = 2, value_name = "N")]
+    #[arg(value_parser = value_parser!(u16).range(1..))]
+    max_batches: u16,
+    /// How long an upload or a prediction waits for its turn before it is refused
+    #[arg(long, env = "MENAGERIE_MAX_WAIT_S", default_value_t = 10, value_name = "SECONDS")]
+    #[arg(value_parser = value_parser!(u64).range(0..=3600))]
+    max_wait_s: u64,
+    /// Memory for all the bodies that are held whole: rows to predict, their answers, settings and imported models
+    #[arg(long, env = "MENAGERIE_BODY_MEMORY_MB", default_value_t = 1024, value_name = "MB")]
+    #[arg(value_parser = value_parser!(u32).range(1..=1 << 20))]
+    body_memory_mb: u32,
+    /// How long a client may take over its headers, stay idle, or stall in sending or reading a body
+    #[arg(long, env = "MENAGERIE_CLIENT_TIMEOUT_S", default_value_t = 30, value_name = "SECONDS")]
+    #[arg(value_parser = value_parser!(u64).range(1..=3600))]
+    client_timeout_s: u64,
+}
+
+pub struct Capacity {
+    pub connections: Gate,
+    pub streams: Gate,
+    pub uploads: Gate,
+    pub predictions: Gate,
+    pub batches: Gate,
+    memory: Gate,
+    pub client_timeout: Duration,
+}
+
+impl Capacity {
+    pub fn new(bounds: &Bounds) -> Self {
+        let gate = |places: usize, what, flag| Gate {
+            free: Arc::new(Semaphore::new(places)),
+            places,
+            wait: Duration::from_secs(bounds.max_wait_s),
+            what,
+            flag,
+        };
+        Self {
+            connections: gate(bounds.max_connections.into(), "connections", "max-connections"),
+            streams: gate(bounds.max_streams.into(), "streams", "max-streams"),
+            uploads: gate(bounds.max_uploads.into(), "uploads", "max-uploads"),
+            predictions: gate(bounds.max_predictions.into(), "predictions", "max-predictions"),
+            batches: gate(bounds.max_batches.into(), "batches", "max-batches"),
+            memory: gate(((bounds.body_memory_mb as usize) << 20) / BLOCK, "bodies", "body-memory-mb"),
+            client_timeout: Duration::from_secs(bounds.client_timeout_s),
+        }
+    }
+
+    pub fn gates(&self) -> [&Gate; 5] {
+        [&self.connections, &self.streams, &self.uploads, &self.predictions, &self.batches]
+    }
+
+    pub fn body_bytes(&self) -> usize {
+        self.memory.in_use() * BLOCK
+    }
+
+    pub fn empty_body(&self) -> Held {
+        Held { bytes: Vec::new(), memory: self.memory.clone(), blocks: None, refusal: None }
+    }
+
+    /// An answer that counts against the memory for bodies until it has been sent.
+    pub fn answer(&self, write: impl FnOnce(&mut Held) -> io::Result<()>) -> Result<Bytes, Problem> {
+        let mut body = self.empty_body();
+        match write(&mut body) {
+            Ok(()) => Ok(Bytes::from_owner(body)),
+            Err(error) => Err(body.refusal.unwrap_or_else(|| Problem::internal(error))),
+        }
+    }
+}
+
+/// Dropping it lets the next one in.
+pub type Place = OwnedSemaphorePermit;
+
+/// A number of places for one kind of work.
+#[derive(Clone)]
+pub struct Gate {
+    free: Arc<Semaphore>,
+    pub places: usize,
+    wait: Duration,
+    pub what: &'static str,
+    flag: &'static str,
+}
+
+impl Gate {
+    pub fn in_use(&self) -> usize {
+        self.places - self.free.available_permits()
+    }
+
+    pub fn try_enter(&self) -> Result<Place, Problem> {
+        self.free.clone().try_acquire_owned().map_err(|_| self.full())
+    }
+
+    /// Waits a while for a place, in the order of arrival.
+    pub async fn enter(&self) -> Result<Place, Problem> {
+        let entered = tokio::time::timeout(self.wait, self.free.clone().acquire_owned()).await;
+        entered.ok().and_then(Result::ok).ok_or_else(|| self.full())
+    }
+
+    /// The place goes with the thread, which runs on even if its caller is dropped.
+    pub async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, Problem> {
+        let (place, span) = (self.enter().await?, tracing::Span::current());
+        Ok(tokio::task::spawn_blocking(move || {
+            let _place = place;
+            span.in_scope(work)
+        })
+        .await?)
+    }
+
+    pub fn full(&self) -> Problem {
+        let Self { what, flag, .. } = self;
+        Problem::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            format!("the server has all the {what} that --{flag} allows; try again"),
+        )
+    }
+}
+
+/// A body in memory. It takes its share as it grows, so a client cannot claim memory by only announcing a length.
+pub struct Held {
+    bytes: Vec<u8>,
+    memory: Gate,
+    blocks: Option<Place>,
+    /// Why a write failed. Writers wrap errors in their own.
+    refusal: Option<Problem>,
+}
+
+impl Held {
+    /// Whether a body of `bytes` would fit if it were the only one.
+    pub fn check_fits(&self, bytes: u64) -> Result<(), Problem> {
+        let limit = self.memory.places * BLOCK;
+        if bytes <= limit as u64 {
+            return Ok(());
+        }
+        let detail =
+            format!("the body or its answer is over the limit of {limit} bytes; split it, or raise --body-memory-mb");
+        Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail))
+    }
+
+    pub fn append(&mut self, piece: &[u8]) -> Result<(), Problem> {
+        let length = self.bytes.len() + piece.len();
+        let more = length / BLOCK - self.bytes.len() / BLOCK;
+        if more > 0 {
+            self.check_fits(length as u64)?;
+            let taken = self.memory.free.clone().try_acquire_many_owned(more as u32).map_err(|_| self.memory.full())?;
+            match &mut self.blocks {
+                Some(blocks) => blocks.merge(taken),
+                None => self.blocks = Some(taken),
+            }
+        }
+        self.bytes.extend_from_slice(piece);
+        Ok(())
+    }
+}
+
+impl io::Write for Held {
+    fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
+        if let Err(problem) = self.append(piece) {
+            self.refusal = Some(problem);
+            return Err(io::ErrorKind::OutOfMemory.into());
+        }
+        Ok(piece.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Deref for Held {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl AsRef<[u8]> for Held {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}

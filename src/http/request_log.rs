@@ -1,0 +1,89 @@
+//! Gives each request an id, and records its answer in the log and the metrics.
+//! Neither gets a client's own text: a path is recorded as its route, and the id in it if that is one.
+
+use std::time::Instant;
+
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::{HeaderName, HeaderValue, Method, header};
+use axum::middleware::Next;
+use axum::response::Response;
+use tracing::field::display;
+use tracing::{Instrument, Span};
+use uuid::Uuid;
+
+use super::Service;
+use crate::store::Id;
+
+pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+
+/// These succeed so often that they would drown the rest, so they are logged at the level `debug`.
+const FREQUENT: [&str; 4] = ["/healthz", "/readyz", "/metrics", "/v1/models/{id}/predict"];
+
+pub async fn observe(State(service): State<Service>, request: Request, next: Next) -> Response {
+    let (started, id, method) = (Instant::now(), request_id(&request), method_name(request.method()));
+    let matched = request.extensions().get::<MatchedPath>().cloned();
+    let route = matched.as_ref().map_or("unmatched", MatchedPath::as_str);
+    let span = request_span(&id, method, route);
+    record_subject(&span, request.uri().path());
+
+    let mut response = next.run(request).instrument(span.clone()).await;
+
+    if let Some(made) = response.headers().get(header::LOCATION).and_then(|path| path.to_str().ok()) {
+        record_subject(&span, made);
+    }
+    let (status, taken) = (response.status(), started.elapsed());
+    service.monitor.count_request(method, route, status, taken);
+    let ms = taken.as_micros() as f64 / 1000.0;
+    if status.is_success() && FREQUENT.contains(&route) {
+        span.in_scope(|| tracing::debug!(status = status.as_u16(), ms, "answered"));
+    } else {
+        span.in_scope(|| tracing::info!(status = status.as_u16(), ms, "answered"));
+    }
+    response.headers_mut().extend(HeaderValue::try_from(id).map(|id| (REQUEST_ID, id)));
+    response
+}
+
+/// The client's or its proxy's, if that looks like an id.
+fn request_id(request: &Request) -> String {
+    let is_plain = |id: &&str| {
+        (1..=64).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+    };
+    let given = request.headers().get(REQUEST_ID).and_then(|id| id.to_str().ok()).filter(is_plain);
+    given.map_or_else(|| Uuid::now_v7().to_string(), str::to_owned)
+}
+
+/// A client can invent methods, and each name would be a series of its own in the metrics.
+fn method_name(method: &Method) -> &'static str {
+    let known = ["GET", "POST", "PUT", "DELETE", "HEAD", "OPTIONS"];
+    known.into_iter().find(|name| method == name).unwrap_or("other")
+}
+
+fn request_span(request_id: &str, method: &str, route: &str) -> Span {
+    let later = || tracing::field::Empty;
+    tracing::error_span!(
+        "request",
+        request_id,
+        method,
+        route,
+        dataset_id = later(),
+        experiment_id = later(),
+        sweep_id = later(),
+        model_id = later(),
+        token_id = later(),
+    )
+}
+
+fn record_subject(span: &Span, path: &str) {
+    let mut segments = path.strip_prefix("/v1").unwrap_or(path).split('/').skip(1);
+    let field = match segments.next() {
+        Some("datasets") => "dataset_id",
+        Some("experiments") => "experiment_id",
+        Some("sweeps") => "sweep_id",
+        Some("models") => "model_id",
+        Some("tokens") => "token_id",
+        _ => return,
+    };
+    if let Some(id) = segments.next().and_then(|id| id.parse::<Id>().ok()) {
+        span.record(field, display(id));
+    }
+}
