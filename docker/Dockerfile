@@ -12,15 +12,15 @@ COPY migrations migrations
 COPY src src
 RUN cargo build --release --locked --bin menagerie
 
-# The whole of the final image: the binary, the libraries that it links, and a data folder that it owns.
+# The whole of the final image: the binary, the libraries that it links, and the folders that it owns.
 RUN install -D --strip target/release/menagerie /image/usr/local/bin/menagerie \
     && ldd target/release/menagerie | grep -o '/[^ ]*' | xargs cp --parents --dereference --target-directory=/image \
-    && install -d -m 700 -o 65532 -g 65532 /image/data
+    && install -d -m 700 -o 65532 -g 65532 /image/data /image/backups
 
 FROM scratch
 COPY --from=builder /image /
 USER 65532:65532
-# The server refuses to start on this address without MENAGERIE_TOKEN.
+# On this address every client needs a token. With no MENAGERIE_TOKEN, the first start prints one.
 ENV MENAGERIE_LISTEN=0.0.0.0:8080 MENAGERIE_DATA_DIR=/data PATH=/usr/local/bin
 WORKDIR /data
 VOLUME /data

@@ -1,4 +1,5 @@
-# MENAGERIE_TOKEN=... docker compose -f docker/compose.yaml up --build
+# docker compose -f docker/compose.yaml up --build
+# The first start prints a token, unless MENAGERIE_TOKEN is set.
 name: menagerie
 
 services:
@@ -8,15 +9,17 @@ services:
       dockerfile: docker/Dockerfile
     image: menagerie
     environment:
-      MENAGERIE_TOKEN: ${MENAGERIE_TOKEN:?set MENAGERIE_TOKEN to a long random secret}
+      - MENAGERIE_TOKEN
     ports:
       # The token travels in the clear, so put a TLS proxy in front before opening this to other machines.
       - 127.0.0.1:8080:8080
     volumes:
       - data:/data
+      - backups:/backups
     read_only: true
     cap_drop: [ALL]
     restart: unless-stopped
 
 volumes:
   data:
+  backups:

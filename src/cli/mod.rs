@@ -1,5 +1,6 @@
 //! The command line: a file for each command. Results go to standard output, and all else to standard error.
 
+mod backup;
 mod demo;
 mod fit;
 mod folder;
@@ -27,6 +28,8 @@ enum Command {
     Serve(Box<serve::Serve>),
     /// Make, list and revoke a server's tokens
     Token(token::Token),
+    /// Copy a server's data, even while it runs
+    Backup(backup::Backup),
     /// Evolve a model for a table, with no server
     Fit(fit::Fit),
     /// Score a table with a model's file, and print CSV
@@ -49,6 +52,7 @@ pub fn main() -> ExitCode {
     logs::start(if let Command::Serve(serve) = &command { serve.log_format } else { logs::LogFormat::Text });
     let result = match command {
         Command::Serve(serve) => serve.run(),
+        Command::Backup(backup) => backup.run(),
         Command::Token(token) => token.run(),
         Command::Fit(fit) => fit.run(),
         Command::Predict(predict) => predict.run(),

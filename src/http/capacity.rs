@@ -96,16 +96,7 @@ impl Capacity {
     }
 
     pub fn empty_body(&self) -> Held {
-        Held { bytes: Vec::new(), memory: self.memory.clone(), blocks: None, refusal: None }
-    }
-
-    /// An answer that counts against the memory for bodies until it has been sent.
-    pub fn answer(&self, write: impl FnOnce(&mut Held) -> io::Result<()>) -> Result<Bytes, Problem> {
-        let mut body = self.empty_body();
-        match write(&mut body) {
-            Ok(()) => Ok(Bytes::from_owner(body)),
-            Err(error) => Err(body.refusal.unwrap_or_else(|| Problem::internal(error))),
-        }
+        Held::new(self.memory.clone(), 0)
     }
 }
 
@@ -161,20 +152,36 @@ pub struct Held {
     bytes: Vec<u8>,
     memory: Gate,
     blocks: Option<Place>,
+    /// The bytes that the same request holds elsewhere.
+    beside: usize,
     /// Why a write failed. Writers wrap errors in their own.
     refusal: Option<Problem>,
 }
 
 impl Held {
+    fn new(memory: Gate, beside: usize) -> Self {
+        Self { bytes: Vec::new(), memory, blocks: None, beside, refusal: None }
+    }
+
     /// Whether a body of `bytes` would fit if it were the only one.
     pub fn check_fits(&self, bytes: u64) -> Result<(), Problem> {
         let limit = self.memory.places * BLOCK;
-        if bytes <= limit as u64 {
+        if bytes <= limit.saturating_sub(self.beside) as u64 {
             return Ok(());
         }
-        let detail =
-            format!("the body or its answer is over the limit of {limit} bytes; split it, or raise --body-memory-mb");
+        let detail = format!(
+            "the body, with its answer, is over the limit of {limit} bytes; split it, or raise --body-memory-mb"
+        );
         Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail))
+    }
+
+    /// An answer to this request, which counts against the same memory until it has been sent.
+    pub fn answer(&self, write: impl FnOnce(&mut Self) -> io::Result<()>) -> Result<Bytes, Problem> {
+        let mut answer = Self::new(self.memory.clone(), self.len());
+        match write(&mut answer) {
+            Ok(()) => Ok(Bytes::from_owner(answer)),
+            Err(error) => Err(answer.refusal.unwrap_or_else(|| Problem::internal(error))),
+        }
     }
 
     pub fn append(&mut self, piece: &[u8]) -> Result<(), Problem> {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use axum::body::{Body, BodyDataStream, HttpBody};
 use axum::extract::{DefaultBodyLimit, FromRequest, Multipart, Query, Request};
 use axum::http::{StatusCode, Uri, header};
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream};
 use serde::de::DeserializeOwned;
 use utoipa::openapi::RefOr;
 use utoipa::openapi::schema::{KnownFormat, ObjectBuilder, Schema, SchemaFormat, Type};
@@ -38,20 +38,15 @@ struct Backlog(Arc<AtomicUsize>);
 
 impl Backlog {
     fn watch(self, form: Body) -> Body {
-        Body::from_stream(form.into_data_stream().then(move |piece| {
-            let backlog = self.clone();
-            async move {
-                // The parser reads for as long as there is more, so it must be made to stop and parse.
-                tokio::task::yield_now().await;
-                let piece = piece.map_err(broken_off)?;
-                if backlog.0.fetch_add(piece.len(), Ordering::Relaxed) > MAX_FORM_BACKLOG {
-                    return Err(Problem::new(
-                        StatusCode::PAYLOAD_TOO_LARGE,
-                        "the form has too much that is not its file",
-                    ));
-                }
-                Ok(piece)
+        Body::from_stream(stream::try_unfold((self, form.into_data_stream()), |(backlog, mut pieces)| async move {
+            // The parser reads for as long as there is more, so it is made to stop and parse. That also goes before
+            // the end, which it takes for a form cut short if it meets it together with the first boundary.
+            tokio::task::yield_now().await;
+            let Some(piece) = pieces.next().await.transpose().map_err(broken_off)? else { return Ok(None) };
+            if backlog.0.fetch_add(piece.len(), Ordering::Relaxed) > MAX_FORM_BACKLOG {
+                return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "the form has too much that is not its file"));
             }
+            Ok(Some((piece, (backlog, pieces))))
         }))
     }
 

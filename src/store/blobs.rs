@@ -1,7 +1,7 @@
 //! Files: uploaded datasets and saved models. Each is written under a temporary name, synced, and then renamed,
 //! so a file that has its name is whole. Only the owner of the process can read them.
 
-use std::fs::{DirBuilder, File};
+use std::fs::{DirBuilder, File, TryLockError};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -94,8 +94,40 @@ impl Blobs {
         tokio::fs::File::open(self.root.join(shelf.name())).await?.sync_all().await
     }
 
+    pub async fn copy_from(&self, original: &Path, shelf: Shelf, id: Id) -> io::Result<()> {
+        let staged = self.stage()?;
+        tokio::fs::copy(original, &staged.path).await?;
+        self.keep(staged, shelf, id).await
+    }
+
+    /// During a backup the file goes once that has ended, which the caller does not wait for.
     pub async fn remove(&self, shelf: Shelf, id: Id) -> io::Result<()> {
-        remove_if_present(&self.path(shelf, id)).await
+        let (blobs, path) = (self.clone(), self.path(shelf, id));
+        if !blobs.are_removals_held() {
+            return remove_if_present(&path).await;
+        }
+        tokio::spawn(async move {
+            while blobs.are_removals_held() {
+                tokio::time::sleep(Duration::from_millis(250)).await;
+            }
+            // One that stays is an orphan, and is collected later.
+            let _ = remove_if_present(&path).await;
+        });
+        Ok(())
+    }
+
+    /// No process removes a file until the result is dropped, or this process dies.
+    pub async fn hold_removals(&self) -> io::Result<File> {
+        let lock = self.removal_lock()?;
+        tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await?
+    }
+
+    fn are_removals_held(&self) -> bool {
+        self.removal_lock().is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    fn removal_lock(&self) -> io::Result<File> {
+        File::open(self.root.join(Shelf::Datasets.name()))
     }
 
     /// The files that are too old to be still waiting for their record.

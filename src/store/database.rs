@@ -67,6 +67,13 @@ impl Database {
         Ok(())
     }
 
+    /// Writes the database as it stands to a new private file, without holding up its writer.
+    pub async fn copy_to(&self, path: &Path) -> Result<()> {
+        let file = OpenOptions::new().create_new(true).write(true).mode(0o600).open(path)?;
+        sqlx::query("VACUUM INTO $1").bind(path.to_string_lossy().into_owned()).execute(&self.readers).await?;
+        Ok(file.sync_all()?)
+    }
+
     /// The record that `query` selects by the id `$1`.
     pub async fn find<T: Record>(&self, query: &'static str, id: Id) -> Result<T> {
         let row = sqlx::query(query).bind(id).fetch_optional(&self.readers).await?;

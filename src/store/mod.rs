@@ -3,6 +3,7 @@
 //! A file is on disk before the record that points to it is committed, and is removed after it.
 
 mod admission;
+mod backup;
 mod blobs;
 mod database;
 mod datasets;
@@ -23,6 +24,7 @@ use std::io;
 use std::path::Path;
 
 pub use admission::RequestKey;
+pub use backup::Backup;
 pub use blobs::Staged;
 pub use datasets::Dataset;
 pub use events::{Event, Follower, Listing, StatusChange};

@@ -82,12 +82,14 @@ fn another_site_may_call_only_if_it_is_listed() {
     server.get("/v1/models").header("origin", other).problem(403, "Origin");
 }
 
+/// Counts the files and folders at `path`, none of which may be open to others.
+pub fn count_private(path: &Path) -> usize {
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0, "{}", path.display());
+    1 + path.read_dir().into_iter().flatten().map(|entry| count_private(&entry.unwrap().path())).sum::<usize>()
+}
+
 #[test]
 fn nothing_in_the_data_folder_is_open_to_other_users() {
-    fn count_private(path: &Path) -> usize {
-        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0, "{}", path.display());
-        1 + path.read_dir().into_iter().flatten().map(|entry| count_private(&entry.unwrap().path())).sum::<usize>()
-    }
     let server = Server::start();
     server.train();
     assert!(count_private(&server.data()) >= 8);

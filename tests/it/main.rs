@@ -1,12 +1,14 @@
 //! Tests of the real binary, through HTTP and the command line. `server` starts one for each test.
 
 mod access;
+mod backup;
 mod command_line;
 mod datasets;
 mod experiments;
 mod idempotency;
 mod layers;
 mod limits;
+mod model_fuzz;
 mod models;
 mod monitoring;
 mod openapi;

@@ -39,7 +39,17 @@ impl Server {
     }
 
     pub fn with(arguments: &[&str]) -> Self {
+        Self::within(TempDir::new().unwrap(), arguments)
+    }
+
+    /// A server that takes over an existing data folder.
+    pub fn on(data: &Path) -> Self {
         let folder = TempDir::new().unwrap();
+        std::fs::rename(data, folder.path().join("data")).unwrap();
+        Self::within(folder, &[])
+    }
+
+    fn within(folder: TempDir, arguments: &[&str]) -> Self {
         let client = Client::builder().no_proxy().build().unwrap();
         Self { process: spawn(folder.path(), arguments), folder, client }
     }

@@ -12,7 +12,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::data::{Limits, ReadOptions, Source};
-use crate::http::capacity::{Capacity, Held};
+use crate::http::capacity::Held;
 use crate::http::extract::{Format, PathId};
 use crate::http::scored::{Answer, Scored};
 use crate::http::upload::{FileBytes, FileForm, Upload};
@@ -61,8 +61,7 @@ async fn predict(
     upload: Upload,
 ) -> Result<impl IntoResponse, Problem> {
     let body = upload.into_memory().await?;
-    let job =
-        Arc::new(Job { body, options, format, model: service.model(id).await?, capacity: service.capacity.clone() });
+    let job = Arc::new(Job { body, options, format, model: service.model(id).await? });
     // A small compressed body can hold a vast table, so only reading it tells whether it is a batch.
     let (first, full) = (job.clone(), service.limits.clone());
     let (max_bytes, max_cells) = (full.max_bytes.min(BATCH_BYTES), full.max_cells.min(BATCH_CELLS));
@@ -81,7 +80,6 @@ struct Job {
     options: ReadOptions,
     format: Format,
     model: Arc<Model>,
-    capacity: Arc<Capacity>,
 }
 
 impl Job {
@@ -89,7 +87,7 @@ impl Job {
         // The probabilities are a table too.
         limits.max_rows = limits.max_rows.min(limits.max_cells / self.model.classes().len());
         let scored = Scored::new(&self.model, Source::Bytes(&self.body), &self.options, &limits)?;
-        self.capacity.answer(|answer| match self.format {
+        self.body.answer(|answer| match self.format {
             Format::Json => scored.write_json(answer),
             Format::Csv => Ok(scored.write_csv(answer)?),
         })

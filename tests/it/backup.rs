@@ -1,0 +1,89 @@
+//! `menagerie backup` on a server that is in use, and what a server makes of the copy.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustix::process::Signal;
+use tempfile::TempDir;
+
+use crate::access::count_private;
+use crate::server::{BIOPSIES, BIOPSY, Expect, Server, eventually, quick, text};
+
+fn back_up(server: &Server, destination: &Path) -> Result<String, String> {
+    server.command(&["backup", destination.to_str().unwrap()])
+}
+
+#[test]
+fn a_restored_server_predicts_as_before_keeps_its_tokens_and_runs_its_queue() {
+    let (mut server, folder) = (Server::start(), TempDir::new().unwrap());
+    let model = server.train();
+    let predicted = server.predict(&model, BIOPSY).answer(200);
+    server.restart(Signal::TERM, &["--workers", "0"]);
+    let queued = server.submit(&quick(&server.upload(BIOPSIES)));
+    let token = server.command(&["token", "create", "me"]).unwrap();
+
+    let copy = folder.path().join("copy");
+    back_up(&server, &copy).unwrap();
+    assert!(back_up(&server, &copy).unwrap_err().contains("exists"));
+    assert!(count_private(&copy) >= 7);
+    drop(server);
+
+    let restored = Server::on(&copy);
+    restored.get(&model).expect(401);
+    assert_eq!(restored.predict(&model, BIOPSY).bearer_auth(&token).answer(200), predicted);
+    eventually(|| restored.get(&queued).bearer_auth(&token).answer(200)["status"] == "succeeded");
+}
+
+#[test]
+fn a_copy_has_the_files_of_exactly_its_records_while_deletions_go_on() {
+    let (server, folder, done) = (Server::start(), TempDir::new().unwrap(), AtomicBool::new(false));
+    let copies = ["a", "b", "c", "d"].map(|name| folder.path().join(name));
+    let churn = |mut dataset: String| {
+        while !done.load(Ordering::Relaxed) {
+            let old = std::mem::replace(&mut dataset, server.upload(BIOPSIES));
+            server.delete(&format!("/v1/datasets/{old}")).expect(204);
+        }
+    };
+    let results = std::thread::scope(|scope| {
+        for first in [(); 3].map(|()| server.upload(BIOPSIES)) {
+            scope.spawn(move || churn(first));
+        }
+        let results = copies.each_ref().map(|copy| back_up(&server, copy));
+        done.store(true, Ordering::Relaxed);
+        results
+    });
+    for (copy, result) in copies.iter().zip(results) {
+        result.unwrap();
+        let files = copy.join("datasets").read_dir().unwrap().map(|file| file.unwrap().path());
+        let whole = files.inspect(|file| assert_eq!(std::fs::read_to_string(file).unwrap(), BIOPSIES));
+        let names: BTreeSet<_> = whole.map(|file| file.file_name().unwrap().display().to_string()).collect();
+        let records = Server::on(copy).list("/v1/datasets", 100);
+        assert!(records.len() >= 3);
+        assert_eq!(names, records.iter().map(|record| text(&record["id"])).collect());
+    }
+    eventually(|| server.files_in("datasets") == 3);
+}
+
+#[test]
+fn a_file_deleted_during_a_backup_goes_when_the_backup_ends() {
+    let server = Server::start();
+    let dataset = format!("/v1/datasets/{}", server.upload(BIOPSIES));
+    let backup = File::open(server.data().join("datasets")).unwrap();
+    backup.lock().unwrap();
+    server.delete(&dataset).expect(204);
+    server.get(&dataset).expect(404);
+    assert_eq!(server.files_in("datasets"), 1);
+    drop(backup);
+    eventually(|| server.files_in("datasets") == 0);
+}
+
+#[test]
+fn a_lost_file_is_reported_and_the_rest_is_saved() {
+    let (server, folder) = (Server::start(), TempDir::new().unwrap());
+    let [lost, kept] = [(); 2].map(|()| server.upload(BIOPSIES));
+    std::fs::remove_file(server.data().join("datasets").join(&lost)).unwrap();
+    assert!(back_up(&server, &folder.path().join("copy")).unwrap_err().contains(&lost));
+    assert!(folder.path().join("copy/datasets").join(kept).exists());
+}
