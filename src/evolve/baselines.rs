@@ -1,10 +1,8 @@
 //! The simpler models that a winner is compared with: logistic regression, and the best single learner.
 
-use std::sync::Arc;
-
 use super::choice::Choice;
 use super::estimate::Tuned;
-use super::genes::{Gene, Subset, plain_logistic};
+use super::genes::{Subset, plain_logistic};
 use super::lab::Lab;
 use super::training::{self, Entry};
 use crate::compute::Stop;
@@ -14,22 +12,29 @@ pub const LOGISTIC_SHARE: f64 = 0.04;
 
 pub struct Baseline<'a> {
     pub name: &'static str,
+    /// Whether it was picked from the search, and so shares in the search's luck.
+    pub is_chosen: bool,
     pub entry: &'a Entry,
     pub tuned: Tuned,
 }
 
 impl<'a> Baseline<'a> {
     /// `logistic` is from [`train_logistic`]. One that could not be fitted is left out.
-    pub fn all(lab: &'a Lab, logistic: Option<&'a Entry>, founders: &[Arc<Gene>]) -> Vec<Self> {
+    pub fn all(lab: &'a Lab, logistic: Option<&'a Entry>) -> Vec<Self> {
         let judge = lab.judge();
         let logistic = || {
             let entry = logistic.or_else(|| archived_logistic(lab))?;
-            Some(Self { name: "logistic_regression", entry, tuned: Tuned::new(&judge, &entry.predictions) })
+            Some(Self {
+                name: "logistic_regression",
+                is_chosen: false,
+                entry,
+                tuned: Tuned::new(&judge, &entry.predictions),
+            })
         };
         let single = || {
             let choice = Choice::single(&judge);
-            let (entry, tuned) = (lab.archive.entry(&choice.shares[0].0), choice.tuned(lab, founders));
-            Self { name: "best_single_learner", entry, tuned }
+            let (entry, tuned) = (lab.archive.entry(&choice.shares[0].0), Tuned::new(&judge, &choice.replayed));
+            Self { name: "best_single_learner", is_chosen: true, entry, tuned }
         };
         let (logistic, single) = rayon::join(logistic, single);
         logistic.into_iter().chain([single]).collect()

@@ -5,15 +5,14 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::estimate::{self, Tuned};
 use super::fitness::Judge;
 use super::genes::Gene;
 use super::genome::{Genome, Shares, total_shares};
 use super::greedy;
-use super::lab::Lab;
+
 use super::operators::selection;
 use super::records::Scored;
-use crate::metrics::{Metric, Probabilities, Truth};
+use crate::metrics::{Probabilities, Truth};
 use crate::model::Weighting;
 
 /// A member with less of the weight costs more to serve than it adds.
@@ -68,8 +67,8 @@ impl Choice {
             return select(&all).pruned(most);
         }
         let (fixed, bred) = rayon::join(|| select(&fixed), || select(&all));
-        let loss = |choice: &Self| Metric::LogLoss.score(truth, &choice.replayed) * truth.observations();
-        let trust = trust((loss(&fixed) - loss(&bred)).max(0.0), (tries as f64).ln() + 1.0);
+        let gain = truth.gain(&truth.hits(&fixed.replayed), &truth.hits(&bred.replayed));
+        let trust = trust(gain.max(0.0), (tries as f64).ln() + 1.0);
         let parts = [(&fixed, 1.0 - trust), (&bred, trust)];
         let shares = total_shares(
             parts.iter().flat_map(|(choice, part)| choice.shares.iter().map(move |(gene, share)| (gene, part * share))),
@@ -89,14 +88,6 @@ impl Choice {
         let passes = 10 * SCORING_PASSES * finalists.len() * archive.split.truth.classes;
         let predict = |genome: &Genome| Arc::new(archive.mix(&genome.shares()));
         Self { shares: choose(&archive.split.truth).shares(), ..Self::replay_with(judge, passes, choose, predict) }
-    }
-
-    /// The calibration and threshold of this choice, with the predictions that estimate how it will do.
-    pub fn tuned(&self, lab: &Lab, founders: &[Arc<Gene>]) -> Tuned {
-        let judge = lab.judge();
-        let estimated = || Tuned::new(&judge, &estimate::discount(&judge, &self.replayed, founders, lab.trials.len()));
-        let (own, estimated) = rayon::join(|| Tuned::new(&judge, &self.replayed), estimated);
-        Tuned { predictions: estimated.predictions, ..own }
     }
 
     fn replay(judge: &Judge, passes: usize, choose: impl Fn(&Truth) -> Genome + Sync) -> Self {

@@ -10,9 +10,6 @@ use crate::data::{Column, Labelled, Table, Values, counted, quoted};
 use crate::features::folds;
 use crate::metrics::Truth;
 
-/// `holdout_fraction` is rounded to one part in this many.
-const HOLDOUT_PARTS: usize = 100;
-
 #[derive(Debug)]
 pub struct Cohort {
     pub table: Table,
@@ -56,15 +53,19 @@ impl Cohort {
 
     /// The rows to search on, and about `fraction` of them to test on: the latest where there are
     /// times, and else a stratified sample. No group is on both sides.
-    pub fn hold_out(&self, fraction: f64, seed: Seed) -> Result<[Self; 2], SettingsError> {
+    pub fn hold_out(&self, fraction: f64, seed: Seed, notes: &mut Vec<String>) -> Result<[Self; 2], SettingsError> {
         let (rows, groups) = (self.truth.rows(), self.truth.groups.as_deref());
         let all: Vec<u32> = (0..rows as u32).collect();
         let sides = match &self.times {
             Some(times) => folds::forward(times, groups, 1.0 - fraction, 1).pop().unwrap_or_default(),
             None => {
-                // Neighbouring parts hold the same class, so the ones to take are spread evenly.
-                let taken_up_to = |part: u32| (f64::from(part) * fraction + 0.5) as u32;
-                let dealt = folds::deal(&self.truth.labels, groups, &all, HOLDOUT_PARTS, seed);
+                // The fewer the parts, the better groups can be balanced among them.
+                let taken = |parts: usize| (fraction * parts as f64).round();
+                let is_close = |&parts: &usize| (taken(parts) / parts as f64 / fraction - 1.0).abs() < 0.02;
+                let parts = (2..100).find(is_close).unwrap_or(100);
+                let dealt = folds::deal(&self.truth.labels, groups, &all, parts, seed);
+                // A rare class lies in neighbouring parts, so the ones to take are spread evenly.
+                let taken_up_to = |part: u32| part as usize * taken(parts) as usize / parts;
                 let is_taken = |&row: &u32| taken_up_to(dealt[row as usize] + 1) > taken_up_to(dealt[row as usize]);
                 all.into_iter().partition(is_taken)
             }
@@ -72,6 +73,16 @@ impl Cohort {
         if sides.0.is_empty() || sides.1.is_empty() {
             let problem = "there are too few rows, groups or distinct times to set that share aside";
             return Err(SettingsError::new("holdout_fraction", problem));
+        }
+        notes.push(format!(
+            "Set {} aside to test on. The model has not learned from them.",
+            counted(sides.0.len(), "row")
+        ));
+        if let unused @ 1.. = rows - sides.0.len() - sides.1.len() {
+            notes.push(format!(
+                "Left out {} that come after the test set begins and belong to groups that began before it.",
+                counted(unused, "row")
+            ));
         }
         Ok([sides.1, sides.0].map(|side| {
             let mut is_kept = vec![false; rows];

@@ -7,7 +7,7 @@ use super::choice::trust;
 use super::fitness::Judge;
 use super::genes::Gene;
 use super::genome::Genome;
-use crate::metrics::{DecisionRule, Metric, Predictions, Probabilities, Threshold, Truth};
+use crate::metrics::{DecisionRule, Predictions, Probabilities, Threshold, Truth};
 use crate::model::{Cutoff, HeldOut, Recalibration};
 
 /// A threshold that is tuned on the labels is tuned again without each of this many parts of the rows.
@@ -23,11 +23,10 @@ pub fn discount(judge: &Judge, replayed: &Probabilities, founders: &[Arc<Gene>],
         return replayed.clone();
     }
     let (truth, blind) = (&judge.archive.split.truth, judge.archive.mix(&trained.shares()));
-    let loss = |predicted: &Probabilities| {
-        Metric::LogLoss.score(truth, &Recalibration::always(truth, predicted).apply(predicted.clone()))
-    };
-    let (before, after) = rayon::join(|| loss(&blind), || loss(replayed));
-    let trust = trust((before - after) * truth.observations(), 2.0 * (tries as f64).ln());
+    let hits =
+        |predicted: &Probabilities| truth.hits(&Recalibration::always(truth, predicted).apply(predicted.clone()));
+    let (before, after) = rayon::join(|| hits(&blind), || hits(replayed));
+    let trust = trust(truth.gain(&before, &after), 2.0 * (tries as f64).ln());
     Probabilities::mix([(replayed, trust), (&blind, 1.0 - trust)])
 }
 
@@ -43,7 +42,9 @@ pub struct Tuned {
 impl Tuned {
     pub fn new(judge: &Judge, held_out: &Probabilities) -> Self {
         let (task, split) = (judge.task, &judge.archive.split);
-        let calibration = Recalibration::fit(&split.truth, held_out);
+        // A refit has seen what the fold models got wrong, such as a drift or a new class, and must not be corrected for it.
+        let calibration =
+            if split.refit.is_some() { Recalibration::default() } else { Recalibration::fit(&split.truth, held_out) };
         let probabilities = calibration.apply(held_out.clone());
         let Some(threshold) = task.params.threshold.filter(|_| split.truth.classes == 2) else {
             return Self {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::cohort::Cohort;
+use super::training::past_share;
 use super::{Params, SearchError, SettingsError};
 use crate::compute::{Seed, Stop};
 use crate::data::{Labelled, Table, counted, quoted_list};
@@ -14,6 +15,7 @@ use crate::model::{ColumnFacts, Provenance};
 
 /// Learners square and divide weights in `f32`, so a row counts for no less than this share of the mean.
 const LEAST_WEIGHT: f32 = 1e-9;
+const FEWEST_LATER_UNITS: usize = 8;
 
 pub const NO_FEATURES: &str =
     "no other column is left to predict it from: each is ignored, filtered out, constant or an identifier";
@@ -41,15 +43,11 @@ impl Task {
         let (classes, sha256, mut notes) = (data.classes.clone(), data.sha256.clone(), std::mem::take(&mut data.notes));
         let (mut cohort, mut locked) = (Cohort::new(data, &params, &mut notes)?, None);
         if let Some(fraction) = params.holdout_fraction {
-            let [searched, tested] = cohort.hold_out(fraction, Seed(params.seed).named("holdout"))?;
-            notes.push(format!(
-                "Set {} aside to test on. The model has not learned from them.",
-                counted(tested.rows.len(), "row")
-            ));
+            let [searched, tested] = cohort.hold_out(fraction, Seed(params.seed).named("holdout"), &mut notes)?;
             (cohort, locked) = (searched, Some(tested));
         }
         let Cohort { table, rows, mut truth, times } = cohort;
-        check_rows(&truth, times.as_deref())?;
+        check_rows(&truth, times.as_deref(), params.folds)?;
         let (encoder, frame) = encode(&table, &params, &mut notes);
         if frame.features().is_empty() {
             return Err(SettingsError::new("target", NO_FEATURES).into());
@@ -82,18 +80,23 @@ impl Task {
 }
 
 /// What a profile cannot tell: whether the rows that are left can be split and learned from.
-fn check_rows(truth: &Truth, times: Option<&[f64]>) -> Result<(), SettingsError> {
-    if truth.class_rows().iter().filter(|&&rows| rows > 0).count() < 2 {
+fn check_rows(truth: &Truth, times: Option<&[f64]>, folds: usize) -> Result<(), SettingsError> {
+    let has_two_classes = |truth: &Truth| truth.class_rows().iter().filter(|&&rows| rows > 0).count() > 1;
+    if !has_two_classes(truth) {
         return Err(SettingsError::new("target", "the rows that are left to learn from have fewer than two classes"));
     }
     if truth.units().1 < 2 {
         return Err(SettingsError::new("group_column", "the rows that are left to learn from are all of one group"));
     }
-    if times.is_some_and(|times| folds::forward(times, truth.groups.as_deref(), 0.0, 1).is_empty()) {
-        return Err(SettingsError::new(
-            "time_column",
-            "no row or group begins later than the first, so none can validate",
-        ));
+    let Some(times) = times else { return Ok(()) };
+    let later = folds::forward(times, truth.groups.as_deref(), past_share(folds), 1).pop().unwrap_or_default().0;
+    let later = truth.select(&later);
+    if later.units().1 < FEWEST_LATER_UNITS || !has_two_classes(&later) {
+        let problem = format!(
+            "the later rows validate the model, so they need two classes and {FEWEST_LATER_UNITS} or more rows; \
+             with a `group_column`, that many groups that begin late"
+        );
+        return Err(SettingsError::new("time_column", problem));
     }
     Ok(())
 }

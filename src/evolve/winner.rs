@@ -18,7 +18,7 @@ use super::task::Task;
 use super::training::{Entry, Split};
 use crate::compute::Stop;
 use crate::features::{Derivation, GroupTable, Grouping};
-use crate::metrics::{Evaluation, Method, Predictions};
+use crate::metrics::{Evaluation, Method};
 use crate::model::{Combiner, HeldOut, Member, Model};
 
 /// Where every generation had its own split, the champions meet on a new and doubly repeated one, on which
@@ -50,9 +50,14 @@ pub fn hold_final(lab: &mut Lab, records: &mut Records, founders: &[Arc<Gene>], 
 pub fn conclude(lab: &Lab, choice: &Choice, founders: &[Arc<Gene>]) -> Result<(Model, HeldOut), SearchError> {
     let logistic = baselines::train_logistic(lab);
     lab.pool.install(|| {
-        let (tuned, baselines) =
-            rayon::join(|| choice.tuned(lab, founders), || Baseline::all(lab, logistic.as_ref(), founders));
-        let (model, held_out) = build_model(&lab.judge(), choice, tuned, &baselines)?;
+        let judge = lab.judge();
+        let discounted =
+            || Tuned::new(&judge, &estimate::discount(&judge, &choice.replayed, founders, lab.trials.len()));
+        let (discounted, (tuned, baselines)) =
+            rayon::join(discounted, || (Tuned::new(&judge, &choice.replayed), Baseline::all(lab, logistic.as_ref())));
+        let held_out = estimate::held_out(&judge, discounted.predictions);
+        let compared = if lab.task.locked.is_some() { &[] } else { baselines.as_slice() };
+        let model = build_model(&judge, choice, &tuned, evaluate(&lab.task, &held_out, &tuned, compared))?;
         Ok(match &lab.task.locked {
             Some(locked) => tested(model, &lab.task, locked, &baselines),
             None => (model, held_out),
@@ -60,38 +65,41 @@ pub fn conclude(lab: &Lab, choice: &Choice, founders: &[Arc<Gene>]) -> Result<(M
     })
 }
 
-/// The model, and the predictions that its evaluation scored.
-fn build_model(
-    judge: &Judge,
-    choice: &Choice,
-    tuned: Tuned,
+/// A baseline that shares the search's luck is set against the undiscounted `replay`, so that the luck cancels.
+fn evaluate(
+    task: &Task,
+    HeldOut { truth, predictions, .. }: &HeldOut,
+    replay: &Tuned,
     baselines: &[Baseline],
-) -> Result<(Model, HeldOut), SearchError> {
-    let (task, split) = (judge.task, &judge.archive.split);
-
-    let entries: Vec<&Entry> = choice.shares.iter().map(|(gene, _)| judge.archive.entry(gene)).collect();
-    let held_out = estimate::held_out(judge, tuned.predictions);
+) -> Evaluation {
     let method = if task.times.is_some() { Method::ForwardValidation } else { Method::ReplayedSelection };
-    let others: Vec<_> = baselines.iter().map(|other| (other.name, other.tuned.predictions.clone())).collect();
-    let model = Model {
+    let comparisons = baselines.iter().map(|other| {
+        (other.name, if other.is_chosen { &replay.predictions } else { predictions }, &other.tuned.predictions)
+    });
+    Evaluation::new(method, truth, predictions, &comparisons.collect::<Vec<_>>(), task.seed("intervals"))
+}
+
+fn build_model(judge: &Judge, choice: &Choice, tuned: &Tuned, evaluation: Evaluation) -> Result<Model, SearchError> {
+    let (task, split) = (judge.task, &judge.archive.split);
+    let entries: Vec<&Entry> = choice.shares.iter().map(|(gene, _)| judge.archive.entry(gene)).collect();
+    Ok(Model {
         target: task.params.target.clone(),
         classes: task.classes.clone(),
         encoder: task.encoder.clone(),
         groups: group_tables(task, &entries),
         members: entries.iter().copied().map(member).collect(),
         combiner: judge.combiner(&choice.shares, &split.truth)?,
-        calibration: tuned.calibration,
+        calibration: tuned.calibration.clone(),
         cutoff: tuned.cutoff,
-        evaluation: Evaluation::new(method, &held_out.truth, &held_out.predictions, &others, task.seed("intervals")),
+        evaluation,
         provenance: task.provenance.clone(),
         notes: task.notes.clone(),
-    };
-    Ok((model, held_out))
+    })
 }
 
 /// The model with its evaluation on the locked rows.
 fn tested(model: Model, task: &Task, locked: &Cohort, baselines: &[Baseline]) -> (Model, HeldOut) {
-    let predict = |Baseline { name, entry, tuned }: &Baseline| -> (&str, Predictions) {
+    let predict = |Baseline { entry, tuned, .. }: &Baseline| {
         let alone = Model {
             groups: group_tables(task, &[entry]),
             members: vec![member(entry)],
@@ -100,9 +108,11 @@ fn tested(model: Model, task: &Task, locked: &Cohort, baselines: &[Baseline]) ->
             cutoff: tuned.cutoff,
             ..model.clone()
         };
-        (name, alone.predict(&locked.table))
+        alone.predict(&locked.table)
     };
     let (predictions, others) = (model.predict(&locked.table), baselines.iter().map(predict).collect::<Vec<_>>());
+    let others: Vec<_> =
+        baselines.iter().zip(&others).map(|(other, theirs)| (other.name, &predictions, theirs)).collect();
     let method = if task.params.holdout_fraction.is_some() { Method::Holdout } else { Method::TestDataset };
     let evaluation = Evaluation::new(method, &locked.truth, &predictions, &others, task.seed("intervals"));
     (Model { evaluation, ..model }, HeldOut { rows: locked.rows.clone(), truth: locked.truth.clone(), predictions })

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::interval::{Figure, small_sample_factor};
 use super::ranking::Ranking;
 use super::{Estimate, Truth};
 
@@ -51,7 +52,12 @@ impl CalibrationCurve {
             Row { at: row as u32, p, log_odds: (held / (1.0 - held)).ln(), outcome, weight, unit: units[row] }
         };
         let rows: Vec<Row> = ranking.rows().rev().map(row).filter(|row| row.weight > 0.0).collect();
-        Self { slope: regress(&rows, count, true), intercept: regress(&rows, count, false), bins: bins(&rows, truth) }
+        let factor = small_sample_factor(truth.observations());
+        let estimate = |has_slope| {
+            regress(&rows, count, has_slope)
+                .map(|Figure { value, variance }| Estimate::symmetric(value, factor * variance))
+        };
+        Self { slope: estimate(true), intercept: estimate(false), bins: bins(&rows, truth) }
     }
 }
 
@@ -73,7 +79,7 @@ fn bins(rows: &[Row], truth: &Truth) -> Vec<CalibrationBin> {
 
 /// Newton's method for P(outcome) = σ(intercept + slope × log odds). Gives the slope, or the intercept
 /// with the slope held at 1, and its sandwich variance over the units.
-fn regress(rows: &[Row], units: usize, has_slope: bool) -> Option<Estimate> {
+fn regress(rows: &[Row], units: usize, has_slope: bool) -> Option<Figure> {
     // From a slope of 0 no row is saturated, so that the steps do not overshoot.
     let (mut intercept, mut slope) = (0.0, f64::from(!has_slope));
     let mut scores = vec![[0.0; 2]; units];
@@ -99,9 +105,9 @@ fn regress(rows: &[Row], units: usize, has_slope: bool) -> Option<Estimate> {
         let length = (2.0 / shift.abs()).min(1.0);
         (intercept, slope) = (intercept + length * shift, slope + length * tilt);
         if shift.abs().max(tilt.abs()) < 1e-6 {
-            let variance = scores.iter().map(|score| pull(score).powi(2)).sum();
-            let estimate = Estimate::symmetric(if has_slope { slope } else { intercept }, variance);
-            return estimate.high.is_finite().then_some(estimate);
+            let variance: f64 = scores.iter().map(|score| pull(score).powi(2)).sum();
+            let value = if has_slope { slope } else { intercept };
+            return (value + variance).is_finite().then_some(Figure { value, variance });
         }
     }
     None

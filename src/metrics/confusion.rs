@@ -58,7 +58,8 @@ impl Confusion {
         let share = match rate {
             Rate::Sensitivity => ratio(hits, actual),
             Rate::Specificity => ratio(rejections, rest(actual)),
-            Rate::Ppv => ratio(hits, predicted),
+            // In a mean over classes, one that is never given must not drop out.
+            Rate::Ppv => ratio(hits, predicted).or((self.actual.len() > 2 && actual > 0.0).then_some(0.0)),
             Rate::Npv => ratio(rejections, rest(predicted)),
         };
         share.map(|share| share.min(1.0))

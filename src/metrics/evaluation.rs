@@ -34,31 +34,29 @@ pub struct Evaluation {
 }
 
 impl Evaluation {
+    /// Each of `comparisons` is a baseline's name, our predictions and theirs.
     pub fn new(
         method: Method,
         truth: &Truth,
         predictions: &Predictions,
-        baselines: &[(&str, Predictions)],
+        comparisons: &[(&str, &Predictions, &Predictions)],
         seed: Seed,
     ) -> Self {
-        let models: Vec<_> = [predictions].into_iter().chain(baselines.iter().map(|(_, other)| other)).collect();
-        let (mut figures, curves) =
-            rayon::join(|| compare(&Measure::ALL, truth, &models, seed), || curves(truth, predictions));
-        let differences = figures.split_off(1).into_iter().zip(baselines).map(|(differences, (name, _))| {
-            ((*name).to_owned(), named(differences, |_, figure| method.difference(figure)))
-        });
-        let (counts, widening) = (Counts::new(truth, &predictions.labels), method.widening(truth, predictions));
-        Self {
-            method,
-            rows: truth.rows(),
-            class_rows: truth.class_rows(),
-            differences: differences.collect(),
-            metrics: named(figures.remove(0), |measure, figure| {
-                counts.interval(measure, Figure { variance: widening * figure.variance, ..figure })
-            }),
-            confusion: confusion(truth, &predictions.labels),
-            curves,
-        }
+        let resampling = Resampling::new(truth, seed);
+        let metrics = || {
+            let widening = method.widening(truth, predictions);
+            named(figures(&Measure::ALL, truth, predictions, None, &resampling), |measure, figure| {
+                interval(measure, Figure { variance: widening * figure.variance, ..figure }, truth, &predictions.labels)
+            })
+        };
+        let difference = |&(name, ours, theirs): &(&str, _, _)| {
+            let figures = figures(&Measure::ALL, truth, ours, Some(theirs), &resampling);
+            (name.to_owned(), named(figures, |_, figure| method.difference(figure)))
+        };
+        let rest = || rayon::join(|| curves(truth, predictions), || comparisons.par_iter().map(difference).collect());
+        let (metrics, (curves, differences)) = rayon::join(metrics, rest);
+        let (class_rows, confusion) = (truth.class_rows(), confusion(truth, &predictions.labels));
+        Self { method, rows: truth.rows(), class_rows, metrics, confusion, curves, differences }
     }
 }
 
@@ -71,30 +69,29 @@ pub fn paired_difference(
     theirs: &Predictions,
     seed: Seed,
 ) -> Option<Estimate> {
-    let figure = compare(&[Measure::Metric(metric)], truth, &[ours, theirs], seed)[1][0]?;
+    let figure = figures(&[Measure::Metric(metric)], truth, ours, Some(theirs), &Resampling::new(truth, seed))[0]?;
     Some(method.difference(figure))
 }
 
-/// The measures of the first model, and then its lead over each of the others.
-fn compare(measures: &[Measure], truth: &Truth, models: &[&Predictions], seed: Seed) -> Vec<Vec<Option<Figure>>> {
-    let scores = |cards: &[Scorecard], weights: &[f32]| {
-        let own = cards[0].measures(measures, weights);
-        let lead = |card: &Scorecard| {
-            card.measures(measures, weights).into_iter().zip(&own).map(|(theirs, &own)| Some(own? - theirs?))
-        };
-        own.iter().copied().chain(cards[1..].iter().flat_map(lead)).collect::<Vec<_>>()
+/// The measures of `ours`, less those of `theirs` if there are any.
+fn figures(
+    measures: &[Measure],
+    truth: &Truth,
+    ours: &Predictions,
+    theirs: Option<&Predictions>,
+    resampling: &Resampling,
+) -> Vec<Option<Figure>> {
+    let scores = |ours: &Scorecard, theirs: &Option<Scorecard>, weights: &[f32]| {
+        let theirs = theirs.as_ref().map_or(vec![Some(0.0); measures.len()], |card| card.measures(measures, weights));
+        ours.measures(measures, weights).into_iter().zip(theirs).map(|(ours, theirs)| Some(ours? - theirs?)).collect()
     };
-    let values = || scores(&models.iter().map(|model| Scorecard::of(truth, model)).collect::<Vec<_>>(), &truth.weights);
-    let variances = || {
-        let resampling = Resampling::new(truth, seed);
-        let thinned: Vec<_> = models.iter().map(|model| model.select(&resampling.rows)).collect();
-        let cards: Vec<_> = thinned.iter().map(|model| Scorecard::of(&resampling.truth, model)).collect();
-        resampling.variances(|weights| scores(&cards, weights))
-    };
-    let (values, variances) = rayon::join(values, variances);
-    let figure = |(value, variance): (Option<f64>, f64)| Some(Figure { value: value?, variance });
-    let figures: Vec<_> = values.into_iter().zip(variances).map(figure).collect();
-    figures.chunks(measures.len()).map(<[_]>::to_vec).collect()
+    let values: Vec<_> =
+        scores(&Scorecard::of(truth, ours), &theirs.map(|all| Scorecard::of(truth, all)), &truth.weights);
+    let (ours, theirs) = (ours.select(&resampling.rows), theirs.map(|all| all.select(&resampling.rows)));
+    let card = |thinned| Scorecard::of(&resampling.truth, thinned);
+    let (ours, theirs) = (card(&ours), theirs.as_ref().map(card));
+    let variances = resampling.variances(|weights| scores(&ours, &theirs, weights));
+    values.into_iter().zip(variances).map(|(value, variance)| Some(Figure { value: value?, variance })).collect()
 }
 
 fn named(figures: Vec<Option<Figure>>, estimate: impl Fn(Measure, Figure) -> Estimate) -> BTreeMap<String, Estimate> {
@@ -102,39 +99,30 @@ fn named(figures: Vec<Option<Figure>>, estimate: impl Fn(Measure, Figure) -> Est
     Measure::ALL.into_iter().zip(figures).filter_map(entry).collect()
 }
 
-/// How many rows a perfect score rests on.
-struct Counts {
-    rows: usize,
-    rarest: usize,
-    /// For two classes, how many rows have the positive one and how many were given it.
-    positives: Option<(usize, usize)>,
-}
-
-impl Counts {
-    fn new(truth: &Truth, labels: &[u32]) -> Self {
-        let class_rows = truth.class_rows();
-        let given = labels.iter().filter(|&&label| label as usize == truth.positive).count();
-        Self {
-            rows: truth.rows(),
-            rarest: class_rows.iter().copied().filter(|&rows| rows > 0).min().unwrap_or(0),
-            positives: (truth.classes == 2).then(|| (class_rows[truth.positive], given)),
-        }
-    }
-
-    fn interval(&self, measure: Measure, Figure { value, variance }: Figure) -> Estimate {
-        let count = match (measure, self.positives) {
-            (Measure::Metric(Metric::Accuracy), _) => self.rows,
-            (Measure::Rate(Rate::Sensitivity), Some((actual, _))) => actual,
-            (Measure::Rate(Rate::Specificity), Some((actual, _))) => self.rows - actual,
-            (Measure::Rate(Rate::Ppv), Some((_, given))) => given,
-            (Measure::Rate(Rate::Npv), Some((_, given))) => self.rows - given,
-            _ => self.rarest,
+fn interval(measure: Measure, Figure { value, variance }: Figure, truth: &Truth, given: &[u32]) -> Estimate {
+    let class_rows = truth.class_rows();
+    let rarest = (0..truth.classes).filter(|&class| class_rows[class] > 0).min_by_key(|&class| class_rows[class]);
+    let rarest = rarest.unwrap_or(0);
+    // The observations that a perfect score rests on.
+    let count = || {
+        let (labels, class) = match measure {
+            Measure::Metric(Metric::Accuracy) => return truth.observations(),
+            Measure::Rate(Rate::Sensitivity) if truth.classes == 2 => (&truth.labels[..], truth.positive),
+            Measure::Rate(Rate::Specificity) if truth.classes == 2 => (&truth.labels[..], 1 - truth.positive),
+            Measure::Rate(Rate::Ppv) if truth.classes == 2 => (given, truth.positive),
+            Measure::Rate(Rate::Npv) if truth.classes == 2 => (given, 1 - truth.positive),
+            _ => (&truth.labels[..], rarest),
         };
-        match measure {
-            Measure::Metric(Metric::LogLoss | Metric::Brier) => Estimate::positive(value, variance),
-            Measure::Metric(Metric::Mcc) => Estimate::correlation(value, variance, count),
-            _ => Estimate::share(value, variance, count),
+        truth.masked(|row| labels[row] as usize == class).observations()
+    };
+    match measure {
+        Measure::Metric(Metric::LogLoss | Metric::Brier) => Estimate::positive(value, variance),
+        Measure::Metric(Metric::Mcc) => Estimate::correlation(value, variance, count),
+        // Resamples cannot show how a class of one or two rows varies. At chance a row is worth three counts.
+        Measure::Metric(Metric::Auc | Metric::AveragePrecision) if truth.classes == 2 && class_rows[rarest] < 5 => {
+            Estimate::share(value, variance.max(value * (1.0 - value) / (3 * class_rows[rarest]) as f64), count)
         }
+        _ => Estimate::share(value, variance, count),
     }
 }
 

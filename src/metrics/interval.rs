@@ -19,6 +19,14 @@ pub struct Estimate {
     pub high: f64,
 }
 
+/// What a variance that was measured on few observations must be multiplied by for `Z` to hold: Bessel's
+/// correction, and Student's quantile by its series in the degrees of freedom.
+pub(super) fn small_sample_factor(observations: f64) -> f64 {
+    let freedom = (observations - 1.0).max(1.0);
+    let student = 1.0 + 1.2104 / freedom + 1.4401 / freedom.powi(2) + 1.3040 / freedom.powi(3);
+    (freedom + 1.0) / freedom * student * student
+}
+
 impl Estimate {
     pub fn symmetric(value: f64, variance: f64) -> Self {
         let margin = Z * variance.sqrt();
@@ -27,7 +35,7 @@ impl Estimate {
 
     /// For a loss: symmetric in its logarithm.
     pub(super) fn positive(value: f64, variance: f64) -> Self {
-        let factor = if value > 0.0 { (Z * variance.sqrt() / value).exp() } else { 1.0 };
+        let factor = if value > 0.0 { (Z * variance.sqrt() / value).min(5.0).exp() } else { 1.0 };
         Self { value, low: value / factor, high: value * factor }
     }
 
@@ -41,13 +49,13 @@ impl Estimate {
 
     /// Wilson's interval with the count that would give this variance. A perfect score does not
     /// vary between resamples, and is then taken as a share of `count`.
-    pub(super) fn share(value: f64, variance: f64, count: usize) -> Self {
+    pub(super) fn share(value: f64, variance: f64, count: impl Fn() -> f64) -> Self {
         let spread = value * (1.0 - value);
-        Self::share_of(value, if variance > 1e-18 && spread > 1e-12 { spread / variance } else { count as f64 })
+        Self::share_of(value, if variance > 1e-18 && spread > 1e-12 { spread / variance } else { count() })
     }
 
     /// The same for a value from −1 to 1.
-    pub(super) fn correlation(value: f64, variance: f64, count: usize) -> Self {
+    pub(super) fn correlation(value: f64, variance: f64, count: impl Fn() -> f64) -> Self {
         let Self { low, high, .. } = Self::share(((value + 1.0) / 2.0).clamp(0.0, 1.0), variance / 4.0, count);
         Self { value, low: (2.0 * low - 1.0).min(value), high: (2.0 * high - 1.0).max(value) }
     }

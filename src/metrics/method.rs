@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::interval::Figure;
-use super::{Estimate, Metric, Predictions, Truth};
+use super::{Estimate, Predictions, Truth};
 
 /// Where the scored predictions come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -53,9 +53,8 @@ impl Method {
             .zip(&truth.weights)
             .for_each(|(&label, &weight)| shares[label as usize] += f64::from(weight));
         let total: f64 = shares.iter().sum();
-        let entropy: f64 =
-            shares.iter().filter(|&&share| share > 0.0).map(|share| (total / share).ln() * share / total).sum();
-        let gain = (entropy - Metric::LogLoss.score(truth, &predictions.probabilities)) * truth.observations();
+        let guessed: Vec<f32> = truth.labels.iter().map(|&label| (shares[label as usize] / total) as f32).collect();
+        let gain = truth.gain(&guessed, &truth.hits(&predictions.probabilities));
         1.0 + AT_CHANCE / (1.0 + (gain - LUCK).max(0.0) / GAIN_TO_HALVE)
     }
 

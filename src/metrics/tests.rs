@@ -108,6 +108,19 @@ fn copies_of_a_row_in_one_group_do_not_narrow_the_intervals() {
 }
 
 #[test]
+fn a_gain_counts_once_for_copies_of_a_row_and_in_full_for_large_mixed_groups() {
+    let (truth, predicted) = calibrated(2000, 1);
+    let (guessed, hits) = (vec![0.5; 10_000], truth.hits(&predicted));
+    let plain = truth.gain(&guessed[..2000], &hits);
+    assert!((plain - 2000.0 * (2f64.ln() - Metric::LogLoss.score(&truth, &predicted))).abs() < 0.01);
+    let copies: Vec<u32> = (0..10_000).map(|row| row / 5).collect();
+    let copied = truth.select(&copies).grouped(Some(copies.clone().into()));
+    assert!((copied.gain(&guessed, &copied.hits(&predicted.select(&copies))) - plain).abs() < 0.01);
+    let sites = truth.grouped(Some((0..2000).map(|row| row % 20).collect()));
+    assert!(sites.gain(&guessed[..2000], &hits) > plain / 2.0);
+}
+
+#[test]
 fn a_perfect_score_has_an_interval_and_an_impossible_one_is_absent() {
     let predicted = Probabilities::from_rows(&[[0.9, 0.1].repeat(30), [0.1, 0.9].repeat(10)].concat(), 2);
     let truth = Truth::new((0..40).map(|row| u32::from(row >= 30)).collect(), vec![1.0; 40], 2, 1);

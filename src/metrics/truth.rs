@@ -53,11 +53,36 @@ impl Truth {
 
     /// How many independent rows of equal weight these are worth, by Kish's rule, with each group as one.
     pub fn observations(&self) -> f64 {
-        let (units, count) = self.units();
-        let mut totals = vec![0.0; count];
-        units.iter().zip(&self.weights).for_each(|(&unit, &weight)| totals[unit as usize] += f64::from(weight));
+        let totals = self.unit_totals(|_| 1.0);
+
         totals.iter().sum::<f64>().powi(2)
             / totals.iter().map(|total| total * total).sum::<f64>().max(f64::MIN_POSITIVE)
+    }
+
+    /// How much higher the log likelihood is `after` than `before`, given the probability of each row's class.
+    /// The rows count as the independent rows that would measure the mean gain as precisely: fewer, as far as
+    /// weights differ and the rows of a group gain alike.
+    pub fn gain(&self, before: &[f32], after: &[f32]) -> f64 {
+        let ratio = |(before, after): (&f32, &f32)| f64::from((after.max(1e-9) / before.max(1e-9)).ln());
+        let gains: Vec<f64> = before.iter().zip(after).map(ratio).collect();
+        let sum = |term: &dyn Fn(f64) -> f64| {
+            gains.iter().zip(&self.weights).map(|(&gain, &weight)| f64::from(weight) * term(gain)).sum::<f64>()
+        };
+        let total = sum(&|_| 1.0);
+        let mean = sum(&|gain| gain) / total;
+        let of_mean: f64 = self.unit_totals(|row| gains[row] - mean).iter().map(|sum| (sum / total).powi(2)).sum();
+        let worth = sum(&|gain| (gain - mean).powi(2)) / total / of_mean;
+        mean * worth.max(self.observations()).min(self.rows() as f64)
+    }
+
+    /// For each unit, the sum of weight × `term` over its rows.
+    pub(super) fn unit_totals(&self, term: impl Fn(usize) -> f64) -> Vec<f64> {
+        let (units, count) = self.units();
+        let mut totals = vec![0.0; count];
+        for (row, (&unit, &weight)) in units.iter().zip(&self.weights).enumerate() {
+            totals[unit as usize] += f64::from(weight) * term(row);
+        }
+        totals
     }
 
     /// The same answers for some of the rows.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::learners::{Calibration, Damaged};
-use crate::metrics::{Metric, Probabilities, Truth};
+use crate::metrics::{Probabilities, Truth};
 
 /// Flattening further would erase the order of the rows just where it came out badly, and so flatter the AUC.
 const LEAST_SLOPE: f32 = 0.05;
@@ -15,9 +15,8 @@ impl Recalibration {
     /// By Akaike's rule: only if each fitted number buys one unit of log likelihood.
     pub fn fit(truth: &Truth, held_out: &Probabilities) -> Self {
         let fitted = Self::always(truth, held_out);
-        let gain =
-            Metric::LogLoss.score(truth, held_out) - Metric::LogLoss.score(truth, &fitted.apply(held_out.clone()));
-        if gain * truth.observations() > truth.classes as f64 { fitted } else { Self(None) }
+        let gain = truth.gain(&truth.hits(held_out), &truth.hits(&fitted.apply(held_out.clone())));
+        if gain > truth.classes as f64 { fitted } else { Self(None) }
     }
 
     pub fn always(truth: &Truth, held_out: &Probabilities) -> Self {

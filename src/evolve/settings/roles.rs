@@ -6,6 +6,9 @@ use super::checks::{Checked, require};
 use super::{Params, SettingsError};
 use crate::data::{ColumnProfile, Kind, Profile};
 
+/// With fewer, a tenth of the groups is too few to choose on.
+const GROUPS_FOR_ONE_FOLD: usize = 100;
+
 impl Params {
     /// Each role that is filled: its setting and its column.
     pub fn roles(&self) -> impl Iterator<Item = (&'static str, &String)> {
@@ -33,7 +36,9 @@ pub fn adapt(params: &mut Params, profile: &Profile, may_set_folds: bool) {
         params.column_kinds.entry(time.name.clone()).or_insert(Kind::Numeric);
     }
     if let Some(group) = column(&params.group_column).filter(|_| may_set_folds) {
-        params.folds = params.folds.min(group_count(group).max(2));
+        let count = group_count(group);
+        let folds = if params.folds == 1 && count < GROUPS_FOR_ONE_FOLD { 3 } else { params.folds };
+        params.folds = folds.min(count.max(2));
     }
 }
 
@@ -46,11 +51,12 @@ pub fn check(params: &Params, profile: &Profile) -> Checked {
         let kind = params.column_kinds.get(name).copied().unwrap_or(column.kind);
         match setting {
             "group_column" => {
-                let (count, folds) = (group_count(column), params.folds.max(2));
+                let (count, folds) = (group_count(column), params.folds);
+                let needed = if folds == 1 { GROUPS_FOR_ONE_FOLD } else { folds };
                 require(
-                    count >= folds,
+                    count >= needed,
                     setting,
-                    format_args!("{folds} folds need {folds} groups, and it has {count}"),
+                    format_args!("`folds: {folds}` needs {needed} groups, and it has {count}"),
                 )?;
             }
             "time_column" => {

@@ -11,4 +11,4 @@ pub mod tally;
 pub use archive::{Archive, Entry};
 pub use batch::{Ending, Report, train, train_apart};
 pub use race::Race;
-pub use split::Split;
+pub use split::{Split, past_share};

@@ -10,8 +10,6 @@ use crate::metrics::Truth;
 
 /// With one fold, one part in this many is held out.
 const HOLDOUT_PARTS: usize = 10;
-/// In a split by time, the share of the rows that comes before the first fold and is only ever trained on.
-const PAST: f64 = 0.5;
 /// Against the clock, a table of this many rows gains more from other learners than from its held-out tenth.
 const ROWS_NOT_TO_REFIT: usize = 20_000;
 
@@ -106,12 +104,29 @@ impl Split {
     }
 }
 
+/// In a split by time, the share of the rows that comes before the first fold and is only ever trained on.
+pub fn past_share(folds: usize) -> f64 {
+    if folds == 1 { 1.0 - 1.0 / HOLDOUT_PARTS as f64 } else { 0.5 }
+}
+
 /// The held-out and the training rows of each fold of one repeat. Few rows, groups or times give fewer folds.
 fn sides(task: &Task, rows: &[u32], seed: Seed) -> Vec<(Vec<u32>, Vec<u32>)> {
     let (count, groups) = (task.params.folds, task.truth.groups.as_deref());
     if let Some(times) = &task.times {
-        return folds::forward(times, groups, if count == 1 { 1.0 - 1.0 / HOLDOUT_PARTS as f64 } else { PAST }, count);
+        return folds::forward(times, groups, past_share(count), count);
     }
     let dealt = folds::deal(&task.truth.labels, groups, rows, if count == 1 { HOLDOUT_PARTS } else { count }, seed);
-    (0..count as u32).map(|part| folds::take_part(rows, &dealt, part)).filter(|sides| !sides.0.is_empty()).collect()
+    let parts = if count == 1 { vec![fairest_part(&task.truth, &dealt)] } else { (0..count as u32).collect() };
+    parts.into_iter().map(|part| folds::take_part(rows, &dealt, part)).filter(|sides| !sides.0.is_empty()).collect()
+}
+
+/// Rare classes and large groups make the parts unequal. This one has the most classes, and then the most even size.
+fn fairest_part(truth: &Truth, dealt: &[u32]) -> u32 {
+    let mut counts = vec![vec![0; truth.classes]; HOLDOUT_PARTS];
+    dealt.iter().zip(&truth.labels).for_each(|(&part, &label)| counts[part as usize][label as usize] += 1);
+    let unfairness = |&part: &usize| {
+        let absent = counts[part].iter().filter(|&&rows| rows == 0).count();
+        (absent, counts[part].iter().sum::<usize>().abs_diff(truth.rows() / HOLDOUT_PARTS))
+    };
+    (0..HOLDOUT_PARTS).min_by_key(unfairness).unwrap_or(0) as u32
 }
