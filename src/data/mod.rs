@@ -18,7 +18,7 @@ mod tests;
 mod typing;
 
 pub use batch::read_as;
-pub use cell::{NO_LEVEL, fold};
+pub use cell::{NO_LEVEL, fold, moment_text};
 pub use error::{DataError, Result};
 pub use formats::Source;
 pub use labelled::{Labelled, read_labelled};

@@ -20,7 +20,7 @@ use super::records::{Records, Scored};
 use super::settings::{Mutation, Resplit};
 use super::task::Task;
 use super::training::{Race, Split};
-use super::{Params, SettingsError, founders, greedy, winner};
+use super::{Params, SettingsError, founders, greedy, importance, winner};
 use crate::compute::{Generator, Stop, TrainingPool};
 use crate::data::Labelled;
 use crate::learners::Family;
@@ -102,6 +102,7 @@ impl Search {
             } else {
                 share - LOGISTIC_SHARE
             };
+            let share = share - importance::SHARE;
             params.time_limit_s.map(|limit| run.started + Duration::from_secs_f64((share * limit - reserve).max(0.0)))
         };
         let (deadline, final_deadline) =
@@ -155,7 +156,8 @@ impl Search {
         if self.params().resplit == Resplit::Folds {
             winner::hold_final(&mut self.lab, &mut self.records, &self.founders, &self.final_stop, self.generation - 1);
         }
-        let (model, held_out) = winner::conclude(&self.lab, &self.lab.pool.install(|| self.choose()), &self.founders)?;
+        let choice = self.lab.pool.install(|| self.choose());
+        let (model, held_out) = winner::conclude(&self.lab, &choice, &self.founders, self.started, &self.stop)?;
         let hall_of_fame =
             self.records.hall.iter().map(|best| Champion::new(&best.genome, best.fitness, best.generation)).collect();
         Ok(Outcome {
@@ -178,7 +180,7 @@ impl Search {
         let mut shares = Genome::mean_shares(genomes(&self.population));
         shares.sort_by(|a, b| b.1.total_cmp(&a.1));
         let needed: f64 = shares.iter().take(task.params.ensemble_size.max + 2).map(seconds).sum();
-        let deadline = self.started + Duration::from_secs_f64((0.9 * limit - needed).max(0.0));
+        let deadline = self.started + Duration::from_secs_f64(((0.9 - importance::SHARE) * limit - needed).max(0.0));
         (self.stop, self.final_stop) = (self.stop.until(Some(deadline)), self.final_stop.until(Some(deadline)));
     }
 

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::cohort::Cohort;
 use super::training::past_share;
-use super::{Params, SearchError, SettingsError};
+use super::{Params, SearchError, SettingsError, leaks};
 use crate::compute::{Seed, Stop};
 use crate::data::{Labelled, Table, counted, quoted_list};
 use crate::features::{Encoder, FeatureKind, Frame, correlation, folds};
@@ -66,6 +66,7 @@ impl Task {
         let weights = truth.weights.clone();
         let mean = weights.iter().map(|&weight| f64::from(weight)).sum::<f64>() / weights.len() as f64;
         truth.weights.iter_mut().for_each(|weight| *weight = ((f64::from(*weight) / mean) as f32).max(LEAST_WEIGHT));
+        notes.extend(leaks::notes(&encoder, &frame, &truth, Seed(params.seed).named("leaks")));
         let frame = Arc::new(frame);
         Ok(Self { params, encoder, frame, classes, truth, weights, rows, times, locked, provenance, notes })
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Instant;
 
 use rayon::prelude::*;
 
@@ -12,6 +13,7 @@ use super::cohort::Cohort;
 use super::estimate::{self, Tuned};
 use super::fitness::Judge;
 use super::genes::Gene;
+use super::importance::{self, Allowance};
 use super::lab::Lab;
 use super::records::{Records, Scored};
 use super::task::Task;
@@ -19,7 +21,7 @@ use super::training::{Entry, Split};
 use crate::compute::Stop;
 use crate::features::{Derivation, GroupTable, Grouping};
 use crate::metrics::{Evaluation, Method};
-use crate::model::{Combiner, HeldOut, Member, Model};
+use crate::model::{Background, Combiner, HeldOut, Importance, Member, Model};
 
 /// Where every generation had its own split, the champions meet on a new and doubly repeated one, on which
 /// `founders` are trained too. With no time left for that, the best on the last split stands.
@@ -47,7 +49,13 @@ pub fn hold_final(lab: &mut Lab, records: &mut Records, founders: &[Arc<Gene>], 
 }
 
 /// Makes a model of `choice`, and evaluates it. Call it from a thread outside the pool.
-pub fn conclude(lab: &Lab, choice: &Choice, founders: &[Arc<Gene>]) -> Result<(Model, HeldOut), SearchError> {
+pub fn conclude(
+    lab: &Lab,
+    choice: &Choice,
+    founders: &[Arc<Gene>],
+    started: Instant,
+    stop: &Stop,
+) -> Result<(Model, HeldOut), SearchError> {
     let logistic = baselines::train_logistic(lab);
     lab.pool.install(|| {
         let judge = lab.judge();
@@ -58,10 +66,12 @@ pub fn conclude(lab: &Lab, choice: &Choice, founders: &[Arc<Gene>]) -> Result<(M
         let held_out = estimate::held_out(&judge, discounted.predictions);
         let compared = if lab.task.locked.is_some() { &[] } else { baselines.as_slice() };
         let model = build_model(&judge, choice, &tuned, evaluate(&lab.task, &held_out, &tuned, compared))?;
-        Ok(match &lab.task.locked {
+        let (model, held_out) = match &lab.task.locked {
             Some(locked) => tested(model, &lab.task, locked, &baselines),
             None => (model, held_out),
-        })
+        };
+        let importance = importance::measure(lab, &choice.shares, &model, Allowance::new(lab, started, stop));
+        Ok((Model { importance, ..model }, held_out))
     })
 }
 
@@ -93,6 +103,8 @@ fn build_model(judge: &Judge, choice: &Choice, tuned: &Tuned, evaluation: Evalua
         cutoff: tuned.cutoff,
         evaluation,
         provenance: task.provenance.clone(),
+        importance: Importance::default(),
+        background: Background::of(&task.encoder, &task.frame, &task.truth, task.seed("background")),
         notes: task.notes.clone(),
     })
 }

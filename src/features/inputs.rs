@@ -43,6 +43,11 @@ impl Inputs {
         &self.selected
     }
 
+    /// The table's features that it reads, directly or to derive others. Some may be repeated.
+    pub fn sources(&self) -> impl Iterator<Item = u32> {
+        self.selected.iter().copied().chain(self.derivations().flat_map(Derivation::sources))
+    }
+
     pub fn derivations(&self) -> impl Iterator<Item = &Derivation> {
         self.derived.iter().map(|derived| &derived.derivation)
     }

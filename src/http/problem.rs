@@ -14,6 +14,7 @@ use utoipa::ToSchema;
 use crate::data::DataError;
 use crate::evolve::SettingsError;
 use crate::evolve::sweep::SweepError;
+use crate::model::ExplainError;
 use crate::store::StoreError;
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
@@ -126,6 +127,12 @@ impl From<SettingsError> for Problem {
 
 impl From<SweepError> for Problem {
     fn from(error: SweepError) -> Self {
+        Self::unprocessable(error)
+    }
+}
+
+impl From<ExplainError> for Problem {
+    fn from(error: ExplainError) -> Self {
         Self::unprocessable(error)
     }
 }

@@ -3,6 +3,7 @@
 
 mod combiner;
 mod differential;
+mod explain;
 mod file;
 mod held_out;
 mod member;
@@ -10,10 +11,15 @@ mod provenance;
 mod recalibration;
 mod summary;
 
+use ndarray::ArrayView2;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 pub use combiner::{Combiner, Weighting};
+pub use explain::{
+    Background, Cell, ClassExplanation, ColumnImportance, Dependence, DependencePoint, ExplainError, Explanations,
+    Importance, InputColumn, MOST_EXPLAINED_ROWS, RowExplanation,
+};
 pub use file::ModelFileError;
 pub use held_out::HeldOut;
 pub use member::{BLOCK_ROWS, FoldModel, Member};
@@ -22,7 +28,7 @@ pub use recalibration::Recalibration;
 pub use summary::{MemberSummary, Summary};
 
 use crate::data::{Schema, Table};
-use crate::features::{Encoder, Frame, GroupCodes, GroupTable};
+use crate::features::{Encoder, GroupCodes, GroupTable};
 use crate::learners::Damaged;
 pub use crate::metrics::Predictions;
 use crate::metrics::{DecisionRule, Evaluation, Probabilities};
@@ -41,6 +47,8 @@ pub struct Model {
     pub(crate) cutoff: Option<Cutoff>,
     pub(crate) evaluation: Evaluation,
     pub(crate) provenance: Provenance,
+    pub(crate) importance: Importance,
+    pub(crate) background: Background,
     pub(crate) notes: Vec<String>,
 }
 
@@ -70,22 +78,28 @@ impl Model {
 
     /// About how much memory it holds.
     pub fn bytes(&self) -> usize {
-        self.members.iter().map(Member::bytes).chain(self.groups.iter().map(GroupTable::bytes)).sum()
+        let parts = self.members.iter().map(Member::bytes).chain(self.groups.iter().map(GroupTable::bytes));
+        self.background.bytes() + parts.sum::<usize>()
     }
 
     /// `table` was read with this model's schema. A large one uses the current rayon pool.
     pub fn predict(&self, table: &Table) -> Predictions {
         let frame = self.encoder.encode(table);
         let rows: Vec<u32> = (0..frame.rows() as u32).collect();
-        let blocks: Vec<_> = rows.par_chunks(BLOCK_ROWS).map(|rows| self.predict_block(&frame, rows)).collect();
+        let blocks: Vec<_> =
+            rows.par_chunks(BLOCK_ROWS).map(|rows| self.predict_block(frame.matrix(rows).view())).collect();
         let probabilities = Probabilities::concatenate(&blocks, self.classes.len());
         Predictions::new(probabilities, Cutoff::rule(self.cutoff))
     }
 
-    fn predict_block(&self, frame: &Frame, rows: &[u32]) -> Probabilities {
-        let matrix = frame.matrix(rows);
-        let codes: GroupCodes = self.groups.iter().map(|table| (&table.key, table.look_up(matrix.view()))).collect();
-        let members: Vec<_> = self.members.iter().map(|member| member.predict(matrix.view(), &codes)).collect();
+    fn predict_block(&self, matrix: ArrayView2<f32>) -> Probabilities {
+        let codes: GroupCodes = self.groups.iter().map(|table| (&table.key, table.look_up(matrix))).collect();
+        let members: Vec<_> = self.members.iter().map(|member| member.predict(matrix, &codes)).collect();
+        self.combine(&members)
+    }
+
+    /// From each member's probabilities to the model's.
+    pub(crate) fn combine(&self, members: &[Probabilities]) -> Probabilities {
         self.calibration.apply(self.combiner.combine(&members.iter().collect::<Vec<_>>()))
     }
 
@@ -99,6 +113,7 @@ impl Model {
             "classes",
         )?;
         Damaged::unless(self.encoder.check(), "columns and features")?;
+        self.background.check(&self.encoder)?;
         let features: Vec<_> = self.encoder.origins().iter().map(|origin| origin.kind).collect();
         let keys_fit =
             self.groups.iter().flat_map(|table| &table.key.0).all(|&feature| (feature as usize) < features.len());

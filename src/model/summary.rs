@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Member, Model, Provenance};
+use super::{Importance, Member, Model, Provenance};
 use crate::learners::{Family, Hyperparameters};
 use crate::metrics::Evaluation;
 
@@ -23,6 +23,7 @@ pub struct Summary {
     pub members: Vec<MemberSummary>,
     pub evaluation: Evaluation,
     pub provenance: Provenance,
+    pub importance: Importance,
     pub notes: Vec<String>,
 }
 
@@ -50,14 +51,14 @@ impl Model {
             members: self.members.iter().enumerate().map(|(at, member)| self.describe(at, member)).collect(),
             evaluation: self.evaluation.clone(),
             provenance: self.provenance.clone(),
+            importance: self.importance.clone(),
             notes: self.notes.clone(),
         }
     }
 
     fn describe(&self, at: usize, member: &Member) -> MemberSummary {
         let derivations = || member.folds[0].inputs.derivations();
-        let selected = member.folds.iter().flat_map(|fold| fold.inputs.selected()).copied();
-        let read: BTreeSet<u32> = selected.chain(derivations().flat_map(|derivation| derivation.sources())).collect();
+        let read: BTreeSet<u32> = member.folds.iter().flat_map(|fold| fold.inputs.sources()).collect();
         let name = |feature: u32| self.encoder.origins()[feature as usize].name.clone();
         let class_name = |class: u32| self.classes.get(class as usize).cloned().unwrap_or_default();
         MemberSummary {

@@ -31,6 +31,8 @@ pub struct Budget {
     threads_per_gene: f64,
     /// What was left at the start.
     total: f64,
+    /// What all learners have taken so far.
+    pub spent: f64,
     /// For each family, decayed sums of what its genes took and of what was expected.
     pace: BTreeMap<Family, (f64, f64)>,
 }
@@ -50,6 +52,7 @@ impl Budget {
             threads: threads as f64,
             threads_per_gene: (split.folds.len() * split.threads_per_fit(threads)) as f64,
             total: 0.0,
+            spent: 0.0,
             pace: BTreeMap::new(),
         };
         Self { total: budget.left(), ..budget }
@@ -101,7 +104,8 @@ impl Budget {
         self.per_prediction(draft) * (models * rows) as f64 / self.threads / 1e9
     }
 
-    fn per_prediction(&self, draft: &Draft) -> f64 {
+    /// By the cost models alone, for one row and one fold's model.
+    pub fn per_prediction(&self, draft: &Draft) -> f64 {
         let shape = self.shape_of(draft);
         draft.recipe().cost(&shape).predict_row + 2.0 * (self.kinds.len() + shape.features()) as f64
     }
@@ -121,6 +125,7 @@ impl Budget {
         let taken = if self.is_timed() { report.seconds * 1e9 } else { counted };
         let pace = self.pace.entry(report.gene.family).or_default();
         *pace = (0.7 * pace.0 + taken, 0.7 * pace.1 + modelled);
+        self.spent += taken;
         taken
     }
 

@@ -52,6 +52,11 @@ impl DatePart {
     }
 }
 
+/// The moment, to the minute, whose [`DatePart::Time`] is `time`.
+pub fn moment_at(time: f32) -> f64 {
+    ((f64::from(time) + DAYS_TO_2020) * DAY / 60.0).round() * 60.0
+}
+
 /// The parts that vary. Time alone tells which rows are gaps.
 pub fn useful_parts(moments: &[f64]) -> Vec<DatePart> {
     let is_useful = |&part: &DatePart| {

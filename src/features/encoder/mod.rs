@@ -6,6 +6,7 @@ mod dates;
 mod tests;
 mod words;
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
@@ -92,6 +93,35 @@ impl Encoder {
         })
     }
 
+    /// The features of each column of the schema.
+    pub fn spans(&self) -> Vec<Range<usize>> {
+        let mut end = 0;
+        let span = |recipe: &Recipe| {
+            let start = end;
+            end += recipe.width();
+            start..end
+        };
+        self.recipes.iter().map(span).collect()
+    }
+
+    /// The number, level code or moment that gives a column's first feature this value; NaN if that cannot be told.
+    pub fn value_of(&self, column: usize, first: f32) -> f64 {
+        match &self.recipes[column] {
+            // Through text, so that 0.1 does not become 0.10000000149.
+            Recipe::Number | Recipe::Category => first.to_string().parse().unwrap_or(f64::NAN),
+            Recipe::Date(parts) if parts.first() == Some(&DatePart::Time) => dates::moment_at(first),
+            Recipe::Date(_) | Recipe::Words(_) => f64::NAN,
+        }
+    }
+
+    /// The features of a number, level code or moment in a column that is not text. NaN is a gap.
+    pub fn features_of(&self, column: usize, value: f64) -> Vec<f32> {
+        match &self.recipes[column] {
+            Recipe::Date(parts) => parts.iter().map(|part| part.of_all(&[value]).sum()).collect(),
+            _ => vec![value as f32],
+        }
+    }
+
     /// `table` is the one that this encoder was fitted on, or was read by its schema.
     pub fn encode(&self, table: &Table) -> Frame {
         let mut features = Vec::with_capacity(self.recipes.len());
@@ -141,6 +171,14 @@ impl Recipe {
                 varies(codes.iter()).then(|| Self::Words(Vocabulary::fit(codes, texts, text_columns)))
             }
             Values::Unread => None,
+        }
+    }
+
+    fn width(&self) -> usize {
+        match self {
+            Self::Number | Self::Category => 1,
+            Self::Date(parts) => parts.len(),
+            Self::Words(vocabulary) => vocabulary.names().count(),
         }
     }
 

@@ -3,6 +3,7 @@
 mod datasets;
 mod events;
 mod experiments;
+mod explain;
 mod health;
 mod models;
 mod predict;
@@ -17,9 +18,17 @@ use super::Service;
 use crate::store::Id;
 
 pub fn routes() -> OpenApiRouter<Service> {
-    [datasets::routes, experiments::routes, events::routes, sweeps::routes, models::routes, predict::routes]
-        .into_iter()
-        .fold(health::routes().merge(tokens::routes()), |all, routes| all.merge(routes()))
+    [
+        datasets::routes,
+        experiments::routes,
+        events::routes,
+        sweeps::routes,
+        models::routes,
+        predict::routes,
+        explain::routes,
+    ]
+    .into_iter()
+    .fold(health::routes().merge(tokens::routes()), |all, routes| all.merge(routes()))
 }
 
 /// The answer to a request that made something.

@@ -28,7 +28,7 @@ pub fn routes() -> OpenApiRouter<Service> {
 }
 
 /// The JSON body as the API's description shows it.
-struct Rows;
+pub(super) struct Rows;
 
 impl PartialSchema for Rows {
     fn schema() -> RefOr<Schema> {

@@ -1,0 +1,86 @@
+//! Explaining a saved model: its columns, how it depends on one of them, and what each adds to a row's prediction.
+
+use axum::Json;
+use axum::extract::{Query, State};
+use serde::{Deserialize, Serialize};
+use tokio::task::spawn_blocking;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::predict::Rows;
+use crate::data::{self, ReadOptions, Source};
+use crate::http::extract::PathId;
+use crate::http::upload::{FileBytes, FileForm, Upload};
+use crate::http::{Problem, Service};
+use crate::model::{Dependence, Explanations, InputColumn};
+
+pub fn routes() -> OpenApiRouter<Service> {
+    OpenApiRouter::new().routes(routes!(get_inputs)).routes(routes!(get_dependence)).routes(routes!(explain))
+}
+
+#[derive(Serialize, ToSchema)]
+struct InputColumns {
+    inputs: Vec<InputColumn>,
+}
+
+/// Get the columns that a prediction needs
+///
+/// Each comes with its kind, its levels or usual range, and a typical value.
+#[utoipa::path(
+    get, path = "/v1/models/{id}/inputs", tag = "models", params(PathId),
+    responses((status = OK, description = "The columns", body = InputColumns)),
+)]
+async fn get_inputs(State(service): State<Service>, PathId(id): PathId) -> Result<Json<InputColumns>, Problem> {
+    let model = service.model(id).await?;
+    Ok(Json(InputColumns { inputs: spawn_blocking(move || model.inputs()).await? }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+struct DependenceQuery {
+    /// One of the model's `features`, but not free text.
+    column: String,
+}
+
+/// Get the partial dependence on a column
+///
+/// The mean prediction for the model's background rows when the column is set to each of a range of values.
+#[utoipa::path(
+    get, path = "/v1/models/{id}/dependence", tag = "models", params(PathId, DependenceQuery),
+    responses((status = OK, description = "The mean probabilities at each value", body = Dependence)),
+)]
+async fn get_dependence(
+    State(service): State<Service>,
+    PathId(id): PathId,
+    Query(query): Query<DependenceQuery>,
+) -> Result<Json<Dependence>, Problem> {
+    let model = service.model(id).await?;
+    Ok(Json(spawn_blocking(move || model.dependence(&query.column)).await??))
+}
+
+/// Explain predictions
+///
+/// The body is as for a prediction, with at most 100 rows. Each row gets the Shapley value of each column.
+#[utoipa::path(
+    post, path = "/v1/models/{id}/explain", tag = "models", params(PathId, ReadOptions),
+    request_body(content(
+        (Rows = "application/json"), (FileBytes = "application/octet-stream"), (FileForm = "multipart/form-data"),
+    )),
+    responses((status = OK, description = "Contributions for each row", body = Explanations)),
+)]
+async fn explain(
+    State(service): State<Service>,
+    PathId(id): PathId,
+    Query(options): Query<ReadOptions>,
+    upload: Upload,
+) -> Result<Json<Explanations>, Problem> {
+    let body = upload.into_memory().await?;
+    let (model, limits) = (service.model(id).await?, service.limits.clone());
+    let explained = spawn_blocking(move || {
+        let table = data::read_as(Source::Bytes(&body), &options, &limits, model.schema())?;
+        Ok::<_, Problem>(model.explain(&table)?)
+    });
+    Ok(Json(explained.await??))
+}
