@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::cell::{Gaps, Meaning};
-use super::grid::{Request, map_columns};
+use super::grid::{Grid, Request, map_columns};
 use super::notes::{counted, quoted, quoted_list, shortened};
 use super::schema::{ColumnSchema, Levels, NumberStyle, Reading};
 use super::typing::{Conventions, Spellings, Surveyed, gap_note};
@@ -11,7 +11,15 @@ use super::{Column, DataError, Kind, Limits, NO_LEVEL, ReadOptions, Result, Sche
 
 /// Gives the columns of `schema` in its order, and one row for each row of the file.
 pub fn read_as(source: Source, options: &ReadOptions, limits: &Limits, schema: &Schema) -> Result<Table> {
-    let mut grid = formats::read(source, Request { options, limits, schema: Some(schema), target: None })?;
+    conform_all(
+        formats::read(source, Request { options, limits, schema: Some(schema), target: None })?,
+        options,
+        schema,
+    )
+}
+
+/// `grid` has the columns of `schema`.
+pub(super) fn conform_all(mut grid: Grid, options: &ReadOptions, schema: &Schema) -> Result<Table> {
     let gaps = Gaps::new(options.missing.as_ref().or(schema.file.missing.as_ref()).map(String::as_str));
     grid.columns.iter_mut().zip(&schema.columns).for_each(|(cells, column)| cells.name.clone_from(&column.name));
     let surveyed = map_columns(grid.rows, grid.columns, |cells| Surveyed::new(cells, &gaps));

@@ -77,6 +77,15 @@ pub enum DataError {
         quoted(.column)
     )]
     TooManyClasses { column: String, distinct: usize, limit: usize },
+    #[error(
+        "the target {} has {} in row {row}, and the model's classes are {}; correct it or leave it empty",
+        quoted(.column), quoted(.cell), quoted_list(.classes)
+    )]
+    UnknownClass { column: String, row: usize, cell: String, classes: Vec<String> },
+    #[error("no row with a class has a weight above 0 in {}; choose a column of numbers", quoted(.0))]
+    NoWeight(String),
+    #[error("the column {} has more than {limit} values, too many for subgroups; put them in bands", quoted(.column))]
+    TooManySubgroups { column: String, limit: usize },
 }
 
 impl DataError {

@@ -1,6 +1,7 @@
 //! From a file to a typed table. `formats` fills a `grid` of cells as they were written, `cell`
 //! says what one cell means, and `typing` gives each column its kind and values.
 
+mod answers;
 mod batch;
 mod cell;
 mod error;
@@ -17,6 +18,7 @@ mod table;
 mod tests;
 mod typing;
 
+pub use answers::{Answered, Roles, read_answers};
 pub use batch::read_as;
 pub use cell::{NO_LEVEL, fold, moment_text};
 pub use error::{DataError, Result};

@@ -14,10 +14,12 @@ use super::{Access, Problem};
 use crate::data::{self, Limits, ReadOptions, Source};
 use crate::evolve::Params;
 use crate::evolve::sweep::{MAX_POINTS, SweepRequest};
-use crate::model::Model;
+use crate::metrics::Estimate;
+use crate::model::{HeldOut, Model};
 use crate::store::{Dataset, Experiment, Id, NewModel, SavedModel, Staged, Store, StoreError};
 
 const MAX_NAME_CHARACTERS: usize = 200;
+const DIFFERENCE_CACHE_BYTES: usize = 1 << 20;
 
 /// Each of a sweep's experiments has its own copy of the settings. This bounds them all together.
 const MAX_SWEEP_BYTES: usize = 16 << 20;
@@ -33,6 +35,8 @@ pub struct Service {
     /// Ends event streams, which would otherwise hold the server open.
     pub(super) shutdown: CancellationToken,
     models: Arc<ModelCache<Id, Model>>,
+    /// By model and leader: the paired difference in their sweep's metric, if they have one.
+    pub(super) differences: Arc<ModelCache<(Id, Id), Option<Estimate>>>,
 }
 
 impl Service {
@@ -51,6 +55,7 @@ impl Service {
             capacity: Arc::new(Capacity::new(bounds)),
             monitor: Arc::default(),
             shutdown,
+            differences: Arc::new(ModelCache::new(DIFFERENCE_CACHE_BYTES)),
             models: Arc::new(ModelCache::new(model_cache_bytes)),
         }
     }
@@ -92,6 +97,11 @@ impl Service {
     async fn dataset_named_in(&self, settings: &Map<String, Value>) -> Result<Dataset, Problem> {
         let text = settings.get("dataset_id").and_then(Value::as_str);
         let text = text.ok_or_else(|| Problem::unprocessable("`dataset_id` is required: the `id` of an upload"))?;
+        self.dataset_with_id(text).await
+    }
+
+    /// `text` is a request's `dataset_id`.
+    pub(super) async fn dataset_with_id(&self, text: &str) -> Result<Dataset, Problem> {
         let unknown = || Problem::unprocessable(format!("`dataset_id`: there is no dataset with the id `{text}`"));
         match self.store.dataset(text.parse().map_err(|_| unknown())?).await {
             Err(StoreError::NotFound { .. }) => Err(unknown()),
@@ -114,6 +124,15 @@ impl Service {
 
     pub(super) fn cached_model_bytes(&self) -> usize {
         self.models.bytes()
+    }
+
+    /// The predictions that a model's evaluation scored; None if it was imported.
+    pub(super) async fn held_out(&self, id: Id) -> Result<Option<HeldOut>, Problem> {
+        let Some(file) = self.store.predictions_file(id).await? else { return Ok(None) };
+        let held_out = spawn_blocking(move || HeldOut::from_bytes(&file)).await?;
+        held_out
+            .map(Some)
+            .ok_or_else(|| Problem::internal(format!("the stored predictions of model `{id}` are damaged")))
     }
 
     pub async fn import_model(&self, file: Held) -> Result<SavedModel, Problem> {

@@ -4,6 +4,7 @@
 mod combiner;
 mod differential;
 mod explain;
+mod external;
 mod file;
 mod held_out;
 mod member;
@@ -20,6 +21,7 @@ pub use explain::{
     Background, Cell, ClassExplanation, ColumnImportance, Dependence, DependencePoint, ExplainError, Explanations,
     Importance, InputColumn, MOST_EXPLAINED_ROWS, RowExplanation,
 };
+pub use external::{ExternalEvaluation, Subgroup};
 pub use file::ModelFileError;
 pub use held_out::HeldOut;
 pub use member::{BLOCK_ROWS, FoldModel, Member};

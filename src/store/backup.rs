@@ -15,8 +15,11 @@ use super::database::Database;
 use super::{DATABASE, Id, Result, Store};
 
 /// Each shelf that a restored server needs, and the ids of the files that it must hold.
-const CONTENTS: [(Shelf, &str); 2] =
-    [(Shelf::Datasets, "SELECT id FROM datasets"), (Shelf::Models, "SELECT id FROM models")];
+const CONTENTS: [(Shelf, &str); 3] = [
+    (Shelf::Datasets, "SELECT id FROM datasets"),
+    (Shelf::Models, "SELECT id FROM models"),
+    (Shelf::Predictions, "SELECT id FROM models"),
+];
 
 #[derive(Debug, Default)]
 pub struct Backup {
@@ -56,7 +59,8 @@ impl Store {
                 if original.try_exists()? {
                     blobs.copy_from(&original, shelf, id).await?;
                     backup.files += 1;
-                } else {
+                } else if !matches!(shelf, Shelf::Predictions) {
+                    // An imported model never had predictions.
                     backup.missing.push(original);
                 }
             }

@@ -22,6 +22,8 @@ const SETTLING_TIME: Duration = Duration::from_secs(3600);
 pub(super) enum Shelf {
     Datasets,
     Models,
+    /// A model's held-out predictions, under the model's id.
+    Predictions,
 }
 
 impl Shelf {
@@ -29,6 +31,7 @@ impl Shelf {
         match self {
             Self::Datasets => "datasets",
             Self::Models => "models",
+            Self::Predictions => "predictions",
         }
     }
 }
@@ -65,7 +68,7 @@ pub(super) struct Blobs {
 
 impl Blobs {
     pub fn open(root: &Path) -> io::Result<Self> {
-        for folder in [STAGING, Shelf::Datasets.name(), Shelf::Models.name()] {
+        for folder in [STAGING, Shelf::Datasets.name(), Shelf::Models.name(), Shelf::Predictions.name()] {
             DirBuilder::new().recursive(true).mode(0o700).create(root.join(folder))?;
         }
         File::open(root)?.sync_all()?;

@@ -62,7 +62,7 @@ impl Success {
     /// Encodes the whole model, so it belongs on a blocking thread.
     pub fn of(outcome: &Outcome, progress: &Progress) -> Self {
         Self {
-            model: NewModel::of(&outcome.model),
+            model: NewModel::of(&outcome.model).with_held_out(&outcome.held_out),
             progress: to_json(progress),
             notes: to_json(&outcome.notes),
             stop_reason: to_json(&outcome.stop_reason),

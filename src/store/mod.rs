@@ -129,6 +129,7 @@ impl Store {
         for (shelf, query) in [
             (Shelf::Datasets, "SELECT 1 FROM datasets WHERE id = $1"),
             (Shelf::Models, "SELECT 1 FROM models WHERE id = $1"),
+            (Shelf::Predictions, "SELECT 1 FROM models WHERE id = $1"),
         ] {
             for id in self.blobs.settled(shelf).await? {
                 if sqlx::query(query).bind(id).fetch_optional(self.database.reader()).await?.is_none() {

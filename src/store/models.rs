@@ -1,5 +1,6 @@
 //! A saved model is its file and a summary of it, so that listing models opens no file.
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -12,7 +13,7 @@ use utoipa::ToSchema;
 use super::blobs::Shelf;
 use super::database::{Columns, Record, Transaction, to_json};
 use super::{Id, Page, PageRequest, Result, Store, StoreError};
-use crate::model::{Model, Summary};
+use crate::model::{HeldOut, Model, Summary};
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct SavedModel {
@@ -47,13 +48,18 @@ impl Record for SavedModel {
 pub struct NewModel {
     id: Id,
     file: Vec<u8>,
+    predictions: Option<Vec<u8>>,
     summary: String,
 }
 
 impl NewModel {
     /// Encodes the whole model, so it belongs on a blocking thread.
     pub fn of(model: &Model) -> Self {
-        Self { id: Id::fresh(), file: model.to_bytes(), summary: to_json(&model.summary()) }
+        Self { id: Id::fresh(), file: model.to_bytes(), predictions: None, summary: to_json(&model.summary()) }
+    }
+
+    pub(super) fn with_held_out(self, held_out: &HeldOut) -> Self {
+        Self { predictions: Some(held_out.to_bytes()), ..self }
     }
 
     pub(super) fn id(&self) -> Id {
@@ -77,9 +83,17 @@ impl NewModel {
 
 impl Store {
     pub(super) async fn write_model_file(&self, model: &NewModel) -> Result<()> {
-        let mut staged = self.blobs.stage()?;
-        staged.append(&model.file).await?;
-        Ok(self.blobs.keep(staged, Shelf::Models, model.id).await?)
+        let write = async |shelf, bytes: Option<&[u8]>| {
+            let Some(bytes) = bytes else { return Ok(()) };
+            let mut staged = self.blobs.stage()?;
+            staged.append(bytes).await?;
+            self.blobs.keep(staged, shelf, model.id).await
+        };
+        tokio::try_join!(
+            write(Shelf::Models, Some(&model.file)),
+            write(Shelf::Predictions, model.predictions.as_deref())
+        )?;
+        Ok(())
     }
 
     pub async fn import_model(&self, model: &NewModel) -> Result<Id> {
@@ -104,6 +118,14 @@ impl Store {
         self.model(id).await.map(|_| self.blobs.path(Shelf::Models, id))
     }
 
+    /// The bytes of a model's held-out predictions, if it has any.
+    pub async fn predictions_file(&self, id: Id) -> Result<Option<Vec<u8>>> {
+        match tokio::fs::read(self.blobs.path(Shelf::Predictions, id)).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            read => Ok(Some(read?)),
+        }
+    }
+
     pub async fn delete_model(&self, id: Id) -> Result<()> {
         let mut transaction = self.database.begin().await?;
         let deleted = sqlx::query("DELETE FROM models WHERE id = $1").bind(id).execute(&mut *transaction).await?;
@@ -112,6 +134,7 @@ impl Store {
         }
         transaction.commit().await?;
         self.blobs.remove(Shelf::Models, id).await?;
+        self.blobs.remove(Shelf::Predictions, id).await?;
         self.database.forget_deleted().await
     }
 }

@@ -5,6 +5,7 @@ mod backup;
 mod command_line;
 mod datasets;
 mod experiments;
+mod explanations;
 mod idempotency;
 mod layers;
 mod limits;

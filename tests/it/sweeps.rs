@@ -33,6 +33,10 @@ fn experiments_with_different_metrics_are_ranked_on_one() {
     let best = server.get(&format!("/v1/models/{}", text(&sweep["experiments"][0]["model_id"]))).answer(200);
     assert_eq!(best["evaluation"]["metrics"]["log_loss"]["value"], scores[0]);
 
+    let comparisons: Vec<_> = items(&sweep["experiments"]).map(|entry| &entry["against_leader"]).collect();
+    assert!(comparisons[0].is_null() && comparisons[1..].iter().all(|comparison| comparison["paired"] == true));
+    assert_eq!(comparisons[5]["difference"]["value"], scores[5] - scores[0]);
+
     let effect = items(&sweep["effects"]).find(|effect| effect["setting"] == "metric").unwrap();
     let with_mcc = items(&sweep["experiments"]).filter(|entry| entry["settings"]["metric"] == "mcc");
     let mean = with_mcc.map(|entry| number(&entry["score"])).sum::<f64>() / 3.0;
@@ -43,6 +47,25 @@ fn experiments_with_different_metrics_are_ranked_on_one() {
     assert!(sheet.starts_with("rank,id,status,metric,population_size,score,low,high,log_loss,"), "{sheet}");
     let rows = csv::Reader::from_reader(sheet.as_bytes()).into_records();
     assert_eq!(Vec::from_iter(rows.map(|row| row.unwrap()[5].parse::<f64>().unwrap())), scores);
+}
+
+#[test]
+fn a_sweep_says_which_experiments_cannot_be_told_from_its_leader() {
+    let server = Server::start();
+    let base = with(quick(&server.upload(BIOPSIES)), json!({"learners": ["logistic"]}));
+    let all_but_mitoses = &Vec::from_iter(BIOPSIES.split(',').take(8));
+    let grid = json!({"ignore_columns": [[], ["Mitoses"], all_but_mitoses]});
+    let (path, experiments) = submit(&server, &json!({"base": base, "grid": grid, "metric": "auc"}));
+    let models: Vec<_> = experiments.iter().map(|experiment| server.model_of(experiment)).collect();
+    let standings = |sweep: &Value| -> Value {
+        let comparisons = items(&sweep["experiments"]).skip(1).map(|entry| &entry["against_leader"]);
+        comparisons.map(|comparison| json!([comparison["paired"], comparison["tied"]])).collect()
+    };
+    let sweep = server.get(&path).answer(200);
+    assert_eq!(standings(&sweep), json!([[true, true], [true, false]]), "{sweep}");
+    assert_eq!(sweep["verdict"], "The leader cannot be told apart from 1 of the other 2.");
+    server.delete(&models[2]).expect(204);
+    assert_eq!(standings(&server.get(&path).answer(200)), json!([[true, true], [false, false]]));
 }
 
 #[test]

@@ -72,7 +72,7 @@ impl Cell {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Cells {
     pub name: String,
     pub cells: Vec<Cell>,

@@ -9,7 +9,7 @@ use hashbrown::hash_table::Entry;
 
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Dictionary {
     joined: String,
     ends: Vec<usize>,
@@ -17,7 +17,7 @@ pub struct Dictionary {
 }
 
 /// With the hash at hand, the table grows without reading any text.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Slot {
     code: u32,
     hash: u32,

@@ -73,7 +73,9 @@ impl<'a> Prober<'a> {
 
     /// The rows of the frame that the first `count` draws stand for.
     pub fn rows(&self, count: usize) -> Vec<u32> {
-        (0..count.min(self.draws.len()) as u32).map(|draw| self.split.scored[self.draws.get(draw).place as usize]).collect()
+        (0..count.min(self.draws.len()) as u32)
+            .map(|draw| self.split.scored[self.draws.get(draw).place as usize])
+            .collect()
     }
 
     /// Whether the donor's value differs from the row's own. In a sparse column it seldom does, which saves the prediction.

@@ -2,7 +2,9 @@
 
 mod anova;
 mod effects;
+mod leaders;
 mod plan;
 
 pub use effects::{Effect, Level, effects};
+pub use leaders::{Comparison, paired, verdict};
 pub use plan::{Design, Grid, MAX_POINTS, Plan, Point, SweepError, SweepRequest};

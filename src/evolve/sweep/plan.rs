@@ -19,6 +19,9 @@ const FIXED_SETTINGS: [&str; 2] = ["dataset_id", "target"];
 /// These decide which rows fall in which fold.
 const SPLIT_SETTINGS: [&str; 3] = ["seed", "folds", "repeats"];
 
+/// These decide which rows are scored, and how much each counts.
+const ROW_SETTINGS: [&str; 5] = ["group_column", "time_column", "weight_column", "holdout_fraction", "test_dataset_id"];
+
 type Settings = Map<String, Value>;
 
 /// The values to try for each setting.
@@ -107,11 +110,20 @@ impl SweepRequest {
             .map(|index| resolve(&base, point_at(&grid, index), profile))
             .collect::<Result<Vec<_>, _>>()?;
         let metric = metric.unwrap_or_else(|| common_metric(&points));
-        let notes = (SPLIT_SETTINGS.iter().filter(|setting| grid.contains_key(**setting)))
-            .map(|setting| format!("`{setting}` varies, so the experiments are scored on different splits."))
-            .collect();
+        let notes = notes(&grid, &points);
         Ok(Plan { design: Design { name, base, grid, samples, metric, notes }, points })
     }
+}
+
+/// What limits the comparison of the experiments' scores.
+fn notes(grid: &Grid, points: &[Point]) -> Vec<String> {
+    let splits = SPLIT_SETTINGS.map(|setting| (setting, "the experiments are scored on different splits"));
+    let rows = ROW_SETTINGS.map(|setting| (setting, "the scores do not measure the same thing"));
+    let varied = splits.into_iter().chain(rows).filter(|(setting, _)| grid.contains_key(*setting));
+    let is_tested = |point: &Point| point.params.holdout_fraction.is_some() || point.params.test_dataset_id.is_some();
+    let tested = "The experiments are ranked on their test rows, so the leader's score is no longer an untouched test.";
+    let notes = varied.map(|(setting, result)| format!("`{setting}` varies, so {result}."));
+    notes.chain(points.iter().any(is_tested).then(|| tested.to_owned())).collect()
 }
 
 /// The number of points in a sound grid.

@@ -1,5 +1,6 @@
 //! Whole searches on small generated tables.
 
+mod explanations;
 mod honesty;
 mod loop_rules;
 mod settings;

@@ -3,17 +3,19 @@
 use axum::Json;
 use axum::extract::{Query, State};
 use serde::{Deserialize, Serialize};
-use tokio::task::spawn_blocking;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::predict::Rows;
-use crate::data::{self, ReadOptions, Source};
+use crate::data::{self, DataError, ReadOptions, Source};
 use crate::http::extract::PathId;
 use crate::http::upload::{FileBytes, FileForm, Upload};
 use crate::http::{Problem, Service};
-use crate::model::{Dependence, Explanations, InputColumn};
+use crate::model::{Dependence, ExplainError, Explanations, InputColumn, MOST_EXPLAINED_ROWS};
+
+/// A row takes thousands of predictions to explain, so more than these few count as a batch.
+const BATCH_ROWS: usize = 4;
 
 pub fn routes() -> OpenApiRouter<Service> {
     OpenApiRouter::new().routes(routes!(get_inputs)).routes(routes!(get_dependence)).routes(routes!(explain))
@@ -33,7 +35,7 @@ struct InputColumns {
 )]
 async fn get_inputs(State(service): State<Service>, PathId(id): PathId) -> Result<Json<InputColumns>, Problem> {
     let model = service.model(id).await?;
-    Ok(Json(InputColumns { inputs: spawn_blocking(move || model.inputs()).await? }))
+    Ok(Json(InputColumns { inputs: service.compute(move || model.inputs()).await? }))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -57,7 +59,7 @@ async fn get_dependence(
     Query(query): Query<DependenceQuery>,
 ) -> Result<Json<Dependence>, Problem> {
     let model = service.model(id).await?;
-    Ok(Json(spawn_blocking(move || model.dependence(&query.column)).await??))
+    Ok(Json(service.compute(move || model.dependence(&query.column)).await??))
 }
 
 /// Explain predictions
@@ -77,10 +79,16 @@ async fn explain(
     upload: Upload,
 ) -> Result<Json<Explanations>, Problem> {
     let body = upload.into_memory().await?;
-    let (model, limits) = (service.model(id).await?, service.limits.clone());
-    let explained = spawn_blocking(move || {
-        let table = data::read_as(Source::Bytes(&body), &options, &limits, model.schema())?;
-        Ok::<_, Problem>(model.explain(&table)?)
-    });
-    Ok(Json(explained.await??))
+    let (model, mut limits) = (service.model(id).await?, service.limits.clone());
+    limits.max_rows = limits.max_rows.min(MOST_EXPLAINED_ROWS);
+    let schema = model.schema().clone();
+    let read = service.compute(move || data::read_as(Source::Bytes(&body), &options, &limits, &schema));
+    let table = match read.await? {
+        Err(DataError::TooLarge { unit: "rows", limit, .. }) if limit == MOST_EXPLAINED_ROWS as u64 => {
+            return Err(ExplainError::TooManyRows.into());
+        }
+        table => table?,
+    };
+    let gate = if table.rows() > BATCH_ROWS { &service.capacity.batches } else { &service.capacity.predictions };
+    Ok(Json(gate.run(move || model.explain(&table)).await??))
 }

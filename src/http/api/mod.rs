@@ -1,6 +1,7 @@
 //! The routes, a file for each resource. A handler's comment and annotation are its entry in the API's description.
 
 mod datasets;
+mod evaluate;
 mod events;
 mod experiments;
 mod explain;
@@ -26,6 +27,7 @@ pub fn routes() -> OpenApiRouter<Service> {
         models::routes,
         predict::routes,
         explain::routes,
+        evaluate::routes,
     ]
     .into_iter()
     .fold(health::routes().merge(tokens::routes()), |all, routes| all.merge(routes()))

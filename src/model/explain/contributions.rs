@@ -50,7 +50,7 @@ impl Model {
     /// `table` was read with this model's schema. It uses the current rayon pool.
     pub fn explain(&self, table: &Table) -> Result<Explanations, ExplainError> {
         if table.rows() > MOST_EXPLAINED_ROWS {
-            return Err(ExplainError::TooManyRows(table.rows()));
+            return Err(ExplainError::TooManyRows);
         }
         let (frame, predictions, spans) = (self.encoder.encode(table), self.predict(table), self.spans_read());
         let predict = |block: ArrayView2<f32>| self.predict_block(block);

@@ -27,8 +27,8 @@ pub enum ExplainError {
     UnknownColumn(String),
     #[error("the column {} holds free text, which has no scale or levels to follow", quoted(.0))]
     FreeText(String),
-    #[error("a request explains at most {MOST_EXPLAINED_ROWS} rows, and this one has {0}; send them in parts")]
-    TooManyRows(usize),
+    #[error("a request explains at most {MOST_EXPLAINED_ROWS} rows; send them in parts")]
+    TooManyRows,
 }
 
 /// Predicts `count` rows of `width` features, each written by `fill` from its number, a block at a time.

@@ -1,5 +1,6 @@
 //! Submitting, reading, cancelling and deleting sweeps.
 
+mod leaders;
 mod ranking;
 
 use axum::Json;
@@ -27,7 +28,9 @@ pub fn routes() -> OpenApiRouter<Service> {
 async fn ranked(service: &Service, id: Id) -> Result<RankedSweep, Problem> {
     // The status is read first, so that a sweep which has ended shows every result.
     let sweep = service.store.sweep(id).await?;
-    Ok(RankedSweep::new(sweep, service.store.sweep_members(id).await?))
+    let (metric, mut ranked) = (sweep.design.metric, RankedSweep::new(sweep, service.store.sweep_members(id).await?));
+    ranked.add_comparisons(leaders::compare(service, metric, &ranked.contenders()).await?);
+    Ok(ranked)
 }
 
 /// Start a sweep

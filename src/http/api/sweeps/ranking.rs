@@ -6,8 +6,9 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
+use super::leaders::Contender;
 use crate::data::spreadsheet_safe;
-use crate::evolve::sweep::{Effect, effects};
+use crate::evolve::sweep::{Comparison, Effect, effects, verdict};
 use crate::metrics::{Estimate, Metric};
 use crate::store::{Id, Status, Sweep, SweepMember};
 
@@ -17,6 +18,8 @@ pub struct RankedSweep {
     sweep: Sweep,
     /// The best first, and those without a score last.
     experiments: Vec<Entry>,
+    /// Whether the leader can be told apart from the next best, in a sentence. Null until two have a score.
+    pub verdict: Option<String>,
     /// The clearest first.
     effects: Vec<Effect>,
 }
@@ -33,6 +36,8 @@ struct Entry {
     settings: Map<String, Value>,
     /// The sweep's metric, from the evaluation of the experiment's model.
     score: Option<f64>,
+    /// For the 20 that follow the leader.
+    pub against_leader: Option<Comparison>,
     /// Every metric of that evaluation.
     metrics: BTreeMap<String, Estimate>,
     elapsed_s: Option<f64>,
@@ -51,14 +56,28 @@ impl RankedSweep {
         for (rank, entry) in (1..).zip(&mut experiments) {
             entry.rank = entry.score.map(|_| rank);
         }
-        Self { sweep, experiments, effects }
+        Self { sweep, experiments, verdict: None, effects }
+    }
+
+    /// Those with a score, best first.
+    pub(super) fn contenders(&self) -> Vec<Contender> {
+        let contender = |entry: &Entry| Some((*entry.metrics.get(self.sweep.design.metric.name())?, entry.model_id));
+        self.experiments.iter().map_while(contender).collect()
+    }
+
+    /// `comparisons` begin with the runner-up's.
+    pub(super) fn add_comparisons(&mut self, comparisons: Vec<Comparison>) {
+        self.verdict = verdict(&comparisons, self.contenders().len().saturating_sub(1));
+        for (entry, comparison) in self.experiments.iter_mut().skip(1).zip(comparisons) {
+            entry.against_leader = Some(comparison);
+        }
     }
 
     pub fn to_csv(&self) -> csv::Result<Vec<u8>> {
         let (design, mut bytes) = (&self.sweep.design, Vec::new());
         let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(&mut bytes);
         let settings: Vec<_> = design.grid.keys().map(|setting| spreadsheet_safe(setting)).collect();
-        let (first, last) = (["rank", "id", "status"], ["elapsed_s", "model_id", "error"]);
+        let (first, last) = (["rank", "id", "status"], ["tied_with_leader", "elapsed_s", "model_id", "error"]);
         writer.serialize((first, settings, ["score", "low", "high"], Metric::ALL.map(Metric::name), last))?;
         for entry in &self.experiments {
             let settings: Vec<_> = design.grid.keys().map(|setting| entry.settings.get(setting).map(cell)).collect();
@@ -68,6 +87,7 @@ impl RankedSweep {
                 settings,
                 (entry.score, estimate.map(|estimate| estimate.low), estimate.map(|estimate| estimate.high)),
                 Metric::ALL.map(|metric| entry.metrics.get(metric.name()).map(|estimate| estimate.value)),
+                entry.against_leader.map(|comparison| comparison.tied),
                 (entry.elapsed_s, entry.model_id, entry.error.as_deref().map(spreadsheet_safe)),
             ))?;
         }
@@ -81,7 +101,7 @@ impl Entry {
     fn new(member: SweepMember, metric: Metric) -> Self {
         let SweepMember { id, status, settings, scores: metrics, elapsed_s, model_id, error } = member;
         let score = metrics.get(metric.name()).map(|estimate| estimate.value);
-        Self { rank: None, id, status, settings, score, metrics, elapsed_s, model_id, error }
+        Self { rank: None, id, status, settings, score, against_leader: None, metrics, elapsed_s, model_id, error }
     }
 }
 
