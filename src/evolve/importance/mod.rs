@@ -7,6 +7,7 @@ mod draws;
 mod probes;
 
 use std::ops::Range;
+use std::time::Instant;
 
 use rayon::prelude::*;
 
@@ -49,6 +50,7 @@ struct Study<'a> {
 
 /// `model` is made of `shares`, in their order. Call it inside the pool.
 pub fn measure(lab: &Lab, shares: &Shares, model: &Model, allowance: Allowance) -> Importance {
+    let began = Instant::now();
     let draws = Draws::new(&lab.archive.split.truth, lab.task.seed("importance"));
     let (prober, spans) = (Prober::new(lab, shares, model, &draws), model.encoder.spans());
     let column =
@@ -59,6 +61,7 @@ pub fn measure(lab: &Lab, shares: &Shares, model: &Model, allowance: Allowance) 
     study.allowance.begin();
     study.survey(&order);
     study.refine();
+    tracing::debug!(seconds = began.elapsed().as_secs_f64(), "measured importance");
     study.report(model)
 }
 
