@@ -16,6 +16,8 @@ pub mod model;
 
 pub mod evolve;
 
+pub mod report;
+
 pub mod store;
 
 pub mod worker;

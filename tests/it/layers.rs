@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::server::ROOT;
 
-const ENGINE: [&str; 7] = ["compute", "data", "metrics", "features", "learners", "model", "evolve"];
+const ENGINE: [&str; 8] = ["compute", "data", "metrics", "features", "learners", "model", "evolve", "report"];
 const SERVICE: [&str; 4] = ["store", "worker", "http", "cli"];
 
 fn sources(path: PathBuf) -> Vec<PathBuf> {
