@@ -44,6 +44,7 @@ CREATE TABLE experiments (
     notes               TEXT,            -- JSON
     stop_reason         TEXT,            -- JSON
     scores              TEXT,            -- JSON: kept here too, so that a ranking outlives the models
+    makeup              TEXT,            -- JSON: its model in brief, for the plots of a sweep
     failed_fits         TEXT,            -- JSON
     error               TEXT,
     created_at          BIGINT NOT NULL,

@@ -91,8 +91,11 @@ impl Profile {
 
     /// Whether the column exists and holds classes.
     pub fn check_target(&self, name: &str, limits: &Limits) -> Result<()> {
-        let column = self.column(name)?;
-        check_classes(name, column.distinct, self.rows.saturating_sub(column.missing), limits)
+        self.check_classes_of(self.column(name)?, limits)
+    }
+
+    pub fn check_classes_of(&self, column: &ColumnProfile, limits: &Limits) -> Result<()> {
+        check_classes(&column.name, column.distinct, self.rows.saturating_sub(column.missing), limits)
     }
 }
 

@@ -40,7 +40,26 @@ pub struct Generation {
     pub families: BTreeMap<Family, f32>,
     /// The share of the population's learners that read each feature, for the 100 commonest.
     pub features: BTreeMap<String, f32>,
+    /// The members of the best ensemble so far.
+    pub champion: Vec<Seat>,
     pub elapsed_s: f64,
+}
+
+/// A learner's place in an ensemble.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Seat {
+    /// Its id in the list of learners.
+    pub id: String,
+    pub family: Family,
+    pub share: f32,
+}
+
+pub(super) fn seats(genome: &Genome) -> Vec<Seat> {
+    genome
+        .shares()
+        .into_iter()
+        .map(|(gene, share)| Seat { id: gene.id.to_string(), family: gene.family, share })
+        .collect()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -381,6 +381,7 @@ impl Search {
             learners_reused: tally.reused,
             families,
             features,
+            champion: history::seats(&self.records.hall[0].genome),
             elapsed_s: self.started.elapsed().as_secs_f64(),
         };
         self.tidy();

@@ -9,6 +9,7 @@ mod idempotency;
 mod model_cache;
 mod monitor;
 mod openapi;
+mod pages;
 mod patience;
 mod problem;
 mod request_log;
@@ -52,6 +53,7 @@ fn router(service: Service) -> Router {
     // The last layer is the outermost.
     let routes = Router::from(api::routes())
         .merge(docs)
+        .merge(pages::routes())
         .fallback(problem::no_route)
         .method_not_allowed_fallback(problem::wrong_method)
         .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
@@ -60,6 +62,7 @@ fn router(service: Service) -> Router {
         .layer(middleware::from_fn_with_state(service.clone(), streams::supervise))
         .layer(middleware::from_fn_with_state(service.access.clone(), access::admit))
         .layer(middleware::map_response(problem::from_plain_error))
+        .layer(middleware::from_fn_with_state(service.clone(), pages::show_problems))
         .layer(SetResponseHeaderLayer::overriding(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")))
         .layer(SetResponseHeaderLayer::if_not_present(header::X_FRAME_OPTIONS, HeaderValue::from_static("SAMEORIGIN")))
         .layer(SetResponseHeaderLayer::if_not_present(header::CACHE_CONTROL, HeaderValue::from_static("no-store")))

@@ -7,6 +7,7 @@ mod explain;
 mod external;
 mod file;
 mod held_out;
+mod makeup;
 mod member;
 mod provenance;
 mod recalibration;
@@ -24,6 +25,7 @@ pub use explain::{
 pub use external::{ExternalEvaluation, Subgroup};
 pub use file::ModelFileError;
 pub use held_out::HeldOut;
+pub use makeup::Makeup;
 pub use member::{BLOCK_ROWS, FoldModel, Member};
 pub use provenance::{ColumnFacts, Provenance};
 pub use recalibration::Recalibration;

@@ -9,6 +9,7 @@ use super::{
     FailedFits, Id, Listing, NewModel, Notice, Progress, Result, Status, Store, StoreError, events, experiments, queue,
 };
 use crate::evolve::{Generation, Outcome};
+use crate::model::Makeup;
 
 /// The right to write for one attempt at one experiment.
 #[derive(Clone, Copy, Debug)]
@@ -54,6 +55,7 @@ pub struct Success {
     notes: String,
     stop_reason: String,
     scores: String,
+    makeup: String,
     failed_fits: String,
     listings: [(Listing, String); 2],
 }
@@ -61,12 +63,14 @@ pub struct Success {
 impl Success {
     /// Encodes the whole model, so it belongs on a blocking thread.
     pub fn of(outcome: &Outcome, progress: &Progress) -> Self {
+        let summary = outcome.model.summary();
         Self {
             model: NewModel::of(&outcome.model).with_held_out(&outcome.held_out),
             progress: to_json(progress),
             notes: to_json(&outcome.notes),
             stop_reason: to_json(&outcome.stop_reason),
-            scores: to_json(&outcome.model.summary().evaluation.metrics),
+            scores: to_json(&summary.evaluation.metrics),
+            makeup: to_json(&Makeup::of(&summary)),
             failed_fits: to_json(&FailedFits::among(&outcome.learners)),
             listings: [
                 (Listing::HallOfFame, to_json(&outcome.hall_of_fame)),
@@ -131,8 +135,8 @@ impl Store {
             events::save_listing(&mut transaction, lease.experiment, *listing, items).await?;
         }
         sqlx::query(
-            "UPDATE experiments SET progress = $2, notes = $3, stop_reason = $4, scores = $5, failed_fits = $6
-             WHERE id = $1",
+            "UPDATE experiments SET progress = $2, notes = $3, stop_reason = $4, scores = $5, failed_fits = $6,
+             makeup = $7 WHERE id = $1",
         )
         .bind(lease.experiment)
         .bind(&success.progress)
@@ -140,6 +144,7 @@ impl Store {
         .bind(&success.stop_reason)
         .bind(&success.scores)
         .bind(&success.failed_fits)
+        .bind(&success.makeup)
         .execute(&mut *transaction)
         .await?;
         experiments::end(&mut transaction, lease.experiment, Status::Succeeded, None).await?;

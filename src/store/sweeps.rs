@@ -38,6 +38,14 @@ pub struct StatusCounts {
 }
 
 impl StatusCounts {
+    pub fn ended(&self) -> usize {
+        (self.succeeded + self.failed + self.cancelled) as usize
+    }
+
+    pub fn total(&self) -> usize {
+        self.ended() + (self.queued + self.running) as usize
+    }
+
     fn overall(&self, sweep_cancelled: bool) -> Status {
         match *self {
             _ if sweep_cancelled => Status::Cancelled,

@@ -13,6 +13,7 @@ mod model_fuzz;
 mod models;
 mod monitoring;
 mod openapi;
+mod pages;
 mod process;
 mod reading;
 mod readme;

@@ -36,11 +36,15 @@ impl SettingsError {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Params {
+    /// The `id` of an upload.
     pub dataset_id: String,
     /// The column to predict.
     pub target: String,
+    /// A label for lists and pages.
     pub name: Option<String>,
+    /// Picks the defaults. `auto` aims at the best model for the time; `classic` and `svm` follow published methods.
     pub preset: Preset,
+    /// Decides the splits and every random choice.
     pub seed: u64,
     /// What fitness measures.
     pub metric: Metric,
@@ -50,21 +54,25 @@ pub struct Params {
     pub generations: Option<u32>,
     /// Stop after this many generations without a new best.
     pub patience: Option<u32>,
+    /// How many ensembles compete in each generation.
     pub population_size: usize,
     pub ensemble_size: EnsembleSize,
     pub chromosome: Encoding,
-    /// Also read as `t_size`.
+    /// How many individuals compete to be each parent. Also read as `t_size`.
     pub tournament_size: usize,
+    /// How parents are cut and joined: two of them at two points, or several along a diagonal.
     pub crossover: Crossover,
     /// How many parents a `diagonal` crossover has.
     pub parents: Option<usize>,
     /// The chance that a group of parents is crossed.
     pub cxpb: f64,
+    /// How an individual changes: by a learner bred from good ones, by a random one, or position by position.
     pub mutation: Mutation,
     /// The chance that an individual mutates; under `fixed_rate`, that each of its positions does.
     pub mutpb: f64,
     /// How many of the fittest pass on unchanged.
     pub elitism: usize,
+    /// How members are mixed: equally, by weights from differential evolution, or by a small network.
     pub ensemble_weighting_method: Weighting,
     /// Fitness worsens by this times the mean correlation of the members' errors.
     pub diversity_penalty: f64,
@@ -79,6 +87,7 @@ pub struct Params {
     /// How many times the cross-validation is run, each time on another split.
     pub repeats: usize,
     pub resplit: Resplit,
+    /// The families that the search may use.
     pub learners: Vec<Family>,
     /// Narrower ranges, by family and hyperparameter.
     pub search_space: BTreeMap<Family, BTreeMap<String, Narrowing>>,
@@ -93,7 +102,9 @@ pub struct Params {
     pub max_correlation: Option<f64>,
     /// Leave out a column with more than this share of gaps.
     pub max_missing: Option<f64>,
+    /// Columns to leave out.
     pub ignore_columns: Vec<String>,
+    /// Kinds to use in place of those in the dataset's profile, by column.
     pub column_kinds: BTreeMap<String, Kind>,
     /// Rows with the same value here, such as a patient's, stay together in every split. It is not a feature.
     pub group_column: Option<String>,

@@ -8,7 +8,8 @@ mod explain;
 mod health;
 mod models;
 mod predict;
-mod sweeps;
+mod report;
+pub(super) mod sweeps;
 mod tokens;
 
 use axum::Json;
@@ -28,6 +29,7 @@ pub fn routes() -> OpenApiRouter<Service> {
         predict::routes,
         explain::routes,
         evaluate::routes,
+        report::routes,
     ]
     .into_iter()
     .fold(health::routes().merge(tokens::routes()), |all, routes| all.merge(routes()))

@@ -16,7 +16,7 @@ use crate::http::extract::{Format, JsonBody, PageQuery, PathId, typed};
 use crate::http::idempotency::Idempotency;
 use crate::http::{Problem, Service};
 use crate::store::{Id, Page, PageRequest, Sweep};
-use ranking::RankedSweep;
+pub use ranking::{Entry, RankedSweep};
 
 pub fn routes() -> OpenApiRouter<Service> {
     OpenApiRouter::new()
@@ -25,7 +25,7 @@ pub fn routes() -> OpenApiRouter<Service> {
         .routes(routes!(cancel_sweep))
 }
 
-async fn ranked(service: &Service, id: Id) -> Result<RankedSweep, Problem> {
+pub async fn ranked(service: &Service, id: Id) -> Result<RankedSweep, Problem> {
     // The status is read first, so that a sweep which has ended shows every result.
     let sweep = service.store.sweep(id).await?;
     let (metric, mut ranked) = (sweep.design.metric, RankedSweep::new(sweep, service.store.sweep_members(id).await?));

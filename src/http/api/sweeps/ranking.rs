@@ -15,34 +15,34 @@ use crate::store::{Id, Status, Sweep, SweepMember};
 #[derive(Serialize, ToSchema)]
 pub struct RankedSweep {
     #[serde(flatten)]
-    sweep: Sweep,
+    pub sweep: Sweep,
     /// The best first, and those without a score last.
-    experiments: Vec<Entry>,
+    pub experiments: Vec<Entry>,
     /// Whether the leader can be told apart from the next best, in a sentence. Null until two have a score.
     pub verdict: Option<String>,
     /// The clearest first.
-    effects: Vec<Effect>,
+    pub effects: Vec<Effect>,
 }
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = SweepEntry)]
-struct Entry {
+pub struct Entry {
     /// From 1; null without a score.
-    rank: Option<usize>,
-    id: Id,
-    status: Status,
+    pub rank: Option<usize>,
+    pub id: Id,
+    pub status: Status,
     /// Its point of the grid.
     #[schema(value_type = Object)]
-    settings: Map<String, Value>,
+    pub settings: Map<String, Value>,
     /// The sweep's metric, from the evaluation of the experiment's model.
-    score: Option<f64>,
+    pub score: Option<f64>,
     /// For the 20 that follow the leader.
     pub against_leader: Option<Comparison>,
     /// Every metric of that evaluation.
-    metrics: BTreeMap<String, Estimate>,
-    elapsed_s: Option<f64>,
-    model_id: Option<Id>,
-    error: Option<String>,
+    pub metrics: BTreeMap<String, Estimate>,
+    pub elapsed_s: Option<f64>,
+    pub model_id: Option<Id>,
+    pub error: Option<String>,
 }
 
 impl RankedSweep {

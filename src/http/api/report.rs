@@ -1,0 +1,28 @@
+//! A model's printable report.
+
+use axum::extract::State;
+use axum::http::header;
+use axum::response::{Html, IntoResponse};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::http::extract::PathId;
+use crate::http::{Problem, Service};
+use crate::report;
+
+pub fn routes() -> OpenApiRouter<Service> {
+    OpenApiRouter::new().routes(routes!(get_report))
+}
+
+/// Get a model's report
+///
+/// One printable HTML file: rows and events, predictors and gaps, validation, scores, plots and settings.
+#[utoipa::path(
+    get, path = "/v1/models/{id}/report", tag = "models", params(PathId),
+    responses((status = OK, description = "The report", body = String, content_type = "text/html")),
+)]
+async fn get_report(State(service): State<Service>, PathId(id): PathId) -> Result<impl IntoResponse, Problem> {
+    let model = service.model(id).await?;
+    let page = service.compute(move || report::html(&model)).await?;
+    Ok(([(header::CONTENT_SECURITY_POLICY, report::POLICY)], Html(page)))
+}

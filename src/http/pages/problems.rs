@@ -1,0 +1,53 @@
+//! Errors for people: a browser that asked for a page gets the API's problem as a page.
+
+use axum::extract::{Request, State};
+use axum::http::{StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use maud::{Markup, html};
+use serde_json::Value;
+
+use super::layout::Frame;
+use super::{parts, protected, sign_in};
+use crate::http::Service;
+use crate::report::words::{capitalised, prose};
+
+const MOST_PROBLEM_BYTES: usize = 1 << 20;
+
+pub async fn show_problems(State(service): State<Service>, request: Request, next: Next) -> Response {
+    let accept = request.headers().get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
+    let (uri, wants_page) = (request.uri().clone(), accept.is_some_and(|accept| accept.starts_with("text/html")));
+    let response = next.run(request).await;
+    let status = response.status();
+    if !wants_page || uri.path().starts_with("/v1/") || !(status.is_client_error() || status.is_server_error()) {
+        return response;
+    }
+    let (mut head, body) = response.into_parts();
+    let problem = axum::body::to_bytes(body, MOST_PROBLEM_BYTES).await.unwrap_or_default();
+    let problem: Value = serde_json::from_slice(&problem).unwrap_or_default();
+    let detail = problem["detail"].as_str().unwrap_or_default();
+    let page = match (head.extensions.get::<sign_in::Refused>(), status) {
+        (Some(sign_in::Refused { next }), _) => sign_in::form(&service, next, Some(detail)),
+        (None, StatusCode::UNAUTHORIZED) => sign_in::form(&service, &uri.to_string(), None),
+        _ => explained(&service, status, detail),
+    };
+    head.headers.remove(header::CONTENT_TYPE);
+    head.headers.remove(header::CONTENT_LENGTH);
+    protected((status, head.headers, page).into_response())
+}
+
+fn explained(service: &Service, status: StatusCode, detail: &str) -> Markup {
+    let (title, advice) = match status {
+        StatusCode::NOT_FOUND => ("This is not here", "It may have been deleted, or the address may be mistyped."),
+        StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+            ("The server is busy", "Try again in a moment.")
+        }
+        _ if status.is_server_error() => ("Something went wrong", "The server's log has the details."),
+        _ => ("This page cannot be shown", ""),
+    };
+    let content = html! {
+        p { (prose(&capitalised(detail))) ". " (advice) }
+        a.button href="/" { "Go to the start" }
+    };
+    Frame { title, ..Frame::default() }.around(service, parts::empty(title, content))
+}
