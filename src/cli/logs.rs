@@ -28,9 +28,10 @@ pub fn start(format: LogFormat) {
     }
 }
 
-/// Logs a panic by its place alone, since its message can quote a user's data.
+/// Logs a panic's message only if it is fixed text, since one that was formatted can quote a user's data.
 pub fn keep_panics_discreet() {
     std::panic::set_hook(Box::new(|panic| {
-        tracing::error!(place = panic.location().map(tracing::field::display), "panicked, which is a bug");
+        let reason = panic.payload().downcast_ref::<&str>().copied();
+        tracing::error!(place = panic.location().map(tracing::field::display), reason, "panicked, which is a bug");
     }));
 }

@@ -77,3 +77,33 @@ impl Store {
         Ok(query.fetch_all(self.database.reader()).await?)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn record(store: &Store, made: Id) -> Result<()> {
+        let mut transaction = store.database.begin().await?;
+        store.record_key(&mut transaction, made).await?;
+        Ok(transaction.commit().await?)
+    }
+
+    #[tokio::test]
+    async fn a_key_is_taken_until_it_expires() {
+        let folder = tempfile::tempdir().unwrap();
+        let key = RequestKey { key: Digest::of("key"), fingerprint: Digest::of("request") };
+        let store = Store::open(folder.path()).await.unwrap().with_key(key.clone());
+        let (first, second) = (Id::fresh(), Id::fresh());
+        record(&store, first).await.unwrap();
+        assert!(matches!(record(&store, second).await, Err(StoreError::KeyTaken)));
+        assert_eq!(store.made_under(&key).await.unwrap(), Some(first));
+
+        let mut transaction = store.database.begin().await.unwrap();
+        let age = sqlx::query("UPDATE request_keys SET expires_at = expires_at - $1").bind(KEY_LIFETIME_MS);
+        age.execute(&mut *transaction).await.unwrap();
+        transaction.commit().await.unwrap();
+        assert_eq!(store.made_under(&key).await.unwrap(), None);
+        record(&store, second).await.unwrap();
+        assert_eq!(store.made_under(&key).await.unwrap(), Some(second));
+    }
+}

@@ -1,4 +1,4 @@
-"""Points most generated requests at things that exist, so that they get past the first check and reach the handlers."""
+"""Points most generated requests at things that exist, so that they pass the first checks and reach the handlers."""
 
 import json
 import random
@@ -45,10 +45,14 @@ def realistic_body(case: Any, chance: random.Random) -> Any:
 def before_call(context: Any, case: Any, kwargs: dict[str, Any]) -> None:
     # Seeded by the request, so that one which is tried again is changed in the same way.
     chance = random.Random(repr((case.path, case.path_parameters, case.query, case.headers, case.body)))
-    if chance.random() < 0.15:
+    # The stream of an experiment that is only queued would never end.
+    if chance.random() < 0.15 and not case.path.endswith("/events"):
         return
     if "id" in (case.path_parameters or {}):
         case.path_parameters["id"] = chance.choice(FACTS["ids"][case.path.split("/")[2]])
     case.path_parameters = with_real_names(case.path_parameters or {}, chance)
     case.query = with_real_names(case.query or {}, chance)
+    if chance.random() < 0.5:
+        # Most generated options are refused, and the body would seldom be read.
+        case.query = {name: value for name, value in case.query.items() if name == "column"}
     case.body = realistic_body(case, chance)

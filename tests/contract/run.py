@@ -78,7 +78,7 @@ def main() -> int:
             command += ["--phases", "coverage,fuzzing", "--max-examples", "20", "--suppress-health-check", "all"]
             command += ["--generation-database", "none", "--warnings", "off", *more]
             hooks = {"SCHEMATHESIS_HOOKS": str(HERE / "hooks.py"), "PYTHONDONTWRITEBYTECODE": "1", "no_proxy": "*"}
-            # What changes a record goes last, so that the rest finds it as it was made. A queued one's events never end.
+            # What changes a record goes last, so that the rest finds it as it was made.
             changing = "DELETE|/(cancel|finish|continue)$"
             for choice in ["--exclude-name-regex", "--include-name-regex"]:
                 run = subprocess.run([*command, choice, changing], cwd=folder, env=os.environ | hooks, check=False)

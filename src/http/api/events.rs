@@ -5,6 +5,8 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
+use utoipa::{PartialSchema, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -16,6 +18,22 @@ pub fn routes() -> OpenApiRouter<Service> {
     OpenApiRouter::new().routes(routes!(stream_events))
 }
 
+/// One event as the API's description shows it.
+struct Frame;
+
+impl PartialSchema for Frame {
+    fn schema() -> RefOr<Schema> {
+        let text = || ObjectBuilder::new().schema_type(Type::String);
+        ObjectBuilder::new()
+            .property("id", text())
+            .property("event", text().enum_values(Some(["generation", "status"])))
+            .property("data", text().content_media_type("application/json"))
+            .into()
+    }
+}
+
+impl ToSchema for Frame {}
+
 /// Follow an experiment as server-sent events
 ///
 /// `generation` events carry a `Generation`, and `status` events a `StatusChange`. The stream starts at the first
@@ -24,7 +42,7 @@ pub fn routes() -> OpenApiRouter<Service> {
     get, path = "/v1/experiments/{id}/events", tag = "experiments",
     params(PathId, ("Last-Event-ID" = Option<u64>, Header, description = "The `id` of the last event received")),
     responses(
-        (status = OK, description = "The stream", body = String, content_type = "text/event-stream"),
+        (status = OK, description = "A stream of these", body = Frame, content_type = "text/event-stream"),
         (status = NO_CONTENT, description = "The experiment has ended, and the client has all of its events"),
     ),
 )]
