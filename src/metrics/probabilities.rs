@@ -99,6 +99,20 @@ impl Probabilities {
         }
     }
 
+    /// Gives every class the same share in a row that holds anything but probabilities.
+    pub fn level_unsound_rows(&mut self) {
+        // Rounding can take a sum of shares a little past 1.
+        let is_sound = |value: f32| (0.0..=1.001).contains(&value);
+        if self.values.iter().fold(true, |all, &value| all & is_sound(value)) {
+            return;
+        }
+        for row in 0..self.rows {
+            if !self.row(row).all(is_sound) {
+                self.values[row..].iter_mut().step_by(self.rows).for_each(|value| *value = 1.0 / self.classes as f32);
+            }
+        }
+    }
+
     /// Scales each row to sum to 1.
     pub fn normalise(&mut self) {
         let mut totals = vec![0.0; self.rows];

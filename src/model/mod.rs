@@ -104,7 +104,10 @@ impl Model {
 
     /// From each member's probabilities to the model's.
     pub(crate) fn combine(&self, members: &[Probabilities]) -> Probabilities {
-        self.calibration.apply(self.combiner.combine(&members.iter().collect::<Vec<_>>()))
+        let mut combined = self.calibration.apply(self.combiner.combine(&members.iter().collect::<Vec<_>>()));
+        // Numbers that each pass the loader's checks can still overflow together.
+        combined.level_unsound_rows();
+        combined
     }
 
     fn check(&self) -> Result<(), Damaged> {

@@ -20,6 +20,7 @@ fn a_restored_server_predicts_as_before_keeps_its_tokens_and_runs_its_queue() {
     let (mut server, folder) = (Server::start(), TempDir::new().unwrap());
     let model = server.train();
     let predicted = server.predict(&model, BIOPSY).answer(200);
+    let held_out = server.get(&format!("{model}/predictions")).expect(200).text().unwrap();
     server.restart(Signal::TERM, &["--workers", "0"]);
     let queued = server.submit(&quick(&server.upload(BIOPSIES)));
     let token = server.command(&["token", "create", "me"]).unwrap();
@@ -33,6 +34,7 @@ fn a_restored_server_predicts_as_before_keeps_its_tokens_and_runs_its_queue() {
     let restored = Server::on(&copy);
     restored.get(&model).expect(401);
     assert_eq!(restored.predict(&model, BIOPSY).bearer_auth(&token).answer(200), predicted);
+    assert_eq!(restored.get(&format!("{model}/predictions")).bearer_auth(&token).expect(200).text().unwrap(), held_out);
     eventually(|| restored.get(&queued).bearer_auth(&token).answer(200)["status"] == "succeeded");
 }
 

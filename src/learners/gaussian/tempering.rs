@@ -1,5 +1,7 @@
 //! From the log likelihoods of a misspecified model to calibrated probabilities.
 
+use std::ops::RangeInclusive;
+
 use serde::{Deserialize, Serialize};
 
 use crate::compute::vector::ln;
@@ -7,6 +9,8 @@ use crate::compute::vectorised;
 use crate::learners::strata::Strata;
 use crate::learners::{Calibration, Damaged, Dimension};
 use crate::metrics::Probabilities;
+
+const STRENGTHS: RangeInclusive<f32> = 1e-3..=1e3;
 
 /// A class that trails the likeliest by d in log likelihood scores −ln(1 + strength × d) / strength,
 /// which reins in the huge gaps that Gaussian tails give. The scores are then calibrated.
@@ -24,7 +28,7 @@ impl Tempering {
 
     /// `likelihoods` are logarithms, class by class, with one for each of `rows`.
     pub fn fit(strength: f32, likelihoods: Vec<f32>, rows: &Strata) -> Self {
-        let (strength, classes) = (strength.clamp(1e-3, 1e3), rows.classes());
+        let (strength, classes) = (strength.clamp(*STRENGTHS.start(), *STRENGTHS.end()), rows.classes());
         let scores = scores(likelihoods, classes, strength);
         Self { strength, classes, calibration: Calibration::fit(&scores, &rows.labels(), &rows.weights, classes) }
     }
@@ -35,6 +39,7 @@ impl Tempering {
 
     pub fn check(&self, classes: usize) -> Result<(), Damaged> {
         Damaged::unless(self.classes == classes, "likelihoods and classes")?;
+        Damaged::unless(STRENGTHS.contains(&self.strength), "likelihoods and their tempering")?;
         self.calibration.check(classes)
     }
 }

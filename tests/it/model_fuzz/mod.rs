@@ -12,7 +12,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use menagerie::compute::Seed;
-use menagerie::data::{self, Limits, ReadOptions, Source};
+use menagerie::data::{self, Limits, ReadOptions, Source, Table};
 use menagerie::learners::Family;
 use menagerie::model::Model;
 use rand::RngExt;
@@ -23,7 +23,7 @@ use tempfile::TempDir;
 use crate::server::{Expect, Server, with};
 use mutation::Specimen;
 
-const QUICK_CASES: u64 = 3_000;
+const QUICK_CASES: u64 = 2_000;
 const MEMORY_CAP_KB: u32 = 256 << 10;
 
 /// Set for the process that does the fuzzing: the folder of its sound models.
@@ -63,10 +63,10 @@ fn write_corpus(folder: &Path) {
     }
 }
 
-/// Does with a file all that a server does. Returns whether it got as far as predicting.
-fn exercise(file: &[u8], rows: &str) -> bool {
+/// Does with a file what a server does. Returns whether it got as far as predicting.
+fn exercise(file: &[u8], rows: &str, also_explain: bool) -> bool {
     let Ok(model) = Model::from_bytes(file) else { return false };
-    serde_json::to_string(&model.summary()).unwrap();
+    serde_json::to_string(&(model.summary(), model.inputs())).unwrap();
     assert_eq!(Model::from_bytes(&model.to_bytes()).unwrap().bytes(), model.bytes());
     let table =
         data::read_as(Source::Bytes(rows.as_bytes()), &ReadOptions::default(), &Limits::default(), model.schema());
@@ -75,7 +75,16 @@ fn exercise(file: &[u8], rows: &str) -> bool {
     assert_eq!(predicted.probabilities.values().len(), table.rows() * model.classes().len());
     assert!(predicted.probabilities.values().iter().all(|share| (0.0..=1.001).contains(share)), "not probabilities");
     assert!(predicted.labels.iter().all(|&label| (label as usize) < model.classes().len()));
+    if also_explain {
+        explain(&model, &table.select(&Vec::from_iter((0..table.rows()).map(|row| row == 0))));
+    }
     true
+}
+
+/// These may refuse, but must return.
+fn explain(model: &Model, row: &Table) {
+    model.inputs().iter().for_each(|input| drop(model.dependence(&input.name)));
+    drop(model.explain(row));
 }
 
 fn fuzz(folder: &Path, seconds: Option<u64>) {
@@ -89,9 +98,11 @@ fn fuzz(folder: &Path, seconds: Option<u64>) {
         let mut random = Seed(8).at(index).generator();
         let [specimen, donor] = [(); 2].map(|()| specimens.choose(&mut random).unwrap());
         let (file, fields) = specimen.damaged(donor, &mut random);
+        // Explaining costs thousands of predictions.
+        let also_explain = index % 16 == 0 || fields.iter().any(|field| field.starts_with("/background"));
         // Running out of memory or time leaves no other trace.
         current.write_all_at(format!("{:400}", format!("case {index}: {fields:?}")).as_bytes(), 0).unwrap();
-        match catch_unwind(AssertUnwindSafe(|| exercise(&file, &rows))) {
+        match catch_unwind(AssertUnwindSafe(|| exercise(&file, &rows, also_explain))) {
             Ok(worked) => predicted += u64::from(worked),
             Err(_) => eprintln!("case {}: {fields:?}", failures.entry(fields.clone()).or_insert(index)),
         }
