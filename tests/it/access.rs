@@ -7,8 +7,9 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::server::{Expect, Server, UNKNOWN_ID, text};
+use crate::sessions::session;
 
-/// Every route of the API's description.
+/// Every route of the API's description, and every page.
 fn routes(server: &Server) -> Vec<(Method, String)> {
     let description = server.get("/openapi.json").answer(200);
     let mut routes = Vec::new();
@@ -17,20 +18,27 @@ fn routes(server: &Server) -> Vec<(Method, String)> {
         routes.extend(methods.map(|method| (method.to_uppercase().parse().unwrap(), path.clone())));
     }
     assert!(routes.len() > 25);
+    for line in include_str!("../../src/http/pages/mod.rs").split(".route(\"").skip(1) {
+        let (path, handlers) = line.lines().next().unwrap().split_once('"').unwrap();
+        let methods = [(Method::GET, "get("), (Method::POST, "post("), (Method::GET, "asset(")].into_iter();
+        routes.extend(methods.filter(|(_, call)| handlers.contains(call)).map(|(method, _)| (method, path.to_owned())));
+    }
+    assert!(routes.contains(&(Method::GET, "/models/{id}".into())));
     routes
 }
 
 #[test]
-fn every_route_but_the_probes_needs_a_full_token_and_only_prediction_takes_less() {
+fn every_route_and_page_with_data_needs_a_full_token_and_only_prediction_takes_less() {
     let server = Server::with(&["--token", "open-sesame"]);
     let [predicts, revoked] = [("app", "predict"), ("gone", "full")].map(|(name, scope)| {
         server.post("/v1/tokens").bearer_auth("open-sesame").json(&json!({"name": name, "scope": scope})).answer(201)
     });
     server.delete(&format!("/v1/tokens/{}", text(&revoked["id"]))).bearer_auth("open-sesame").expect(204);
+    let cookie = session(&server, "open-sesame");
     for (method, path) in routes(&server) {
         let request = || server.request(method.clone(), &path.replace("{id}", UNKNOWN_ID));
-        if ["/healthz", "/readyz"].contains(&path.as_str()) {
-            request().expect(200);
+        if ["/healthz", "/readyz", "/sign-in", "/sign-out"].contains(&path.as_str()) || path.starts_with("/assets/") {
+            assert!(method == Method::POST || request().send().unwrap().status() == 200, "{path}");
             continue;
         }
         assert_eq!(request().expect(401).headers()["www-authenticate"], "Bearer");
@@ -41,8 +49,12 @@ fn every_route_but_the_probes_needs_a_full_token_and_only_prediction_takes_less(
             "/v1/models/{id}/predict" => request().bearer_auth(text(&predicts["token"])).problem(404, "model"),
             _ => request().bearer_auth(text(&predicts["token"])).problem(403, "predictions"),
         }
-        let status = request().bearer_auth("open-sesame").send().unwrap().status();
-        assert!(status != 401 && status != 403 && !status.is_server_error(), "{method} {path}: {status}");
+        request().header("accept", "text/html").expect(401);
+        request().header("cookie", &cookie).header("origin", "https://example.test").problem(403, "Origin");
+        for allowed in [request().bearer_auth("open-sesame"), request().header("cookie", &cookie)] {
+            let status = allowed.send().unwrap().status();
+            assert!(status != 401 && status != 403 && !status.is_server_error(), "{method} {path}: {status}");
+        }
     }
     server.get("/v1/nothing").expect(401);
     server.get("/v1/models").bearer_auth("open-sesame").header("host", "models.example.test").expect(200);

@@ -19,5 +19,6 @@ mod reading;
 mod readme;
 mod restarts;
 mod server;
+mod sessions;
 mod sweeps;
 mod tokens;

@@ -81,10 +81,11 @@ fn exercise(file: &[u8], rows: &str, also_explain: bool) -> bool {
     true
 }
 
-/// These may refuse, but must return.
+/// The first two may refuse, but must return.
 fn explain(model: &Model, row: &Table) {
     model.inputs().iter().for_each(|input| drop(model.dependence(&input.name)));
     drop(model.explain(row));
+    assert!(menagerie::report::html(model).contains("</html>"));
 }
 
 fn fuzz(folder: &Path, seconds: Option<u64>) {
