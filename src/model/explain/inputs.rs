@@ -34,8 +34,10 @@ pub struct InputColumn {
     /// Every level of a categorical column.
     pub levels: Vec<String>,
     /// About the 1st centile of a number or a date. It is not a limit.
+    #[schema(value_type = Cell)]
     pub low: Option<Cell>,
     /// About the 99th centile.
+    #[schema(value_type = Cell)]
     pub high: Option<Cell>,
     /// The median or the commonest level; null for free text, and where most cells were gaps.
     pub typical: Cell,
