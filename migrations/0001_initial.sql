@@ -1,4 +1,4 @@
--- Columns are only TEXT and BIGINT, and times are milliseconds since 1970, so that queries need no dialect.
+-- Columns are only TEXT, BIGINT and BLOB, and times are milliseconds since 1970, so that queries need no dialect.
 
 -- Leases run on the database's clock, which is the one clock that all processes share.
 CREATE VIEW clock AS SELECT CAST(unixepoch('subsec') * 1000 AS INTEGER) AS now_ms;
@@ -7,6 +7,7 @@ CREATE TABLE datasets (
     id         TEXT   NOT NULL PRIMARY KEY,
     name       TEXT   NOT NULL,
     bytes      BIGINT NOT NULL,
+    checksum   BIGINT NOT NULL, -- the XXH3-64 of the file
     options    TEXT   NOT NULL, -- JSON: how the file is read
     profile    TEXT   NOT NULL, -- JSON
     created_at BIGINT NOT NULL
@@ -21,8 +22,9 @@ CREATE TABLE sweeps (
 
 CREATE TABLE models (
     id            TEXT   NOT NULL PRIMARY KEY,
-    experiment_id TEXT   UNIQUE REFERENCES experiments (id) ON DELETE SET NULL,
+    experiment_id TEXT   REFERENCES experiments (id) ON DELETE SET NULL,
     bytes         BIGINT NOT NULL,
+    checksum      BIGINT NOT NULL,
     summary       TEXT   NOT NULL, -- JSON
     created_at    BIGINT NOT NULL
 );
@@ -30,13 +32,17 @@ CREATE TABLE models (
 CREATE TABLE experiments (
     id                  TEXT   NOT NULL PRIMARY KEY,
     dataset_id          TEXT   NOT NULL, -- no foreign key: an experiment that has ended outlives its dataset
+    test_dataset_id     TEXT,
     sweep_id            TEXT   REFERENCES sweeps (id) ON DELETE CASCADE,
     sweep_point         TEXT,            -- JSON: the settings that the sweep chose
     params              TEXT   NOT NULL, -- JSON
     status              TEXT   NOT NULL CHECK (status IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')),
     turn                BIGINT NOT NULL, -- the queue is served by turn, then by id
     attempt             BIGINT NOT NULL DEFAULT 0,
-    lapses              BIGINT NOT NULL DEFAULT 0, -- attempts whose lease ran out
+    lapses              BIGINT NOT NULL DEFAULT 0, -- deaths of its worker in a row, with no progress between them
+    last_life_ms        BIGINT NOT NULL DEFAULT 0, -- how long the last attempt that died had run
+    holder              TEXT,            -- the process that has the lease
+    claimed_at          BIGINT,
     lease_until         BIGINT,
     finish_requested_at BIGINT,
     last_event          BIGINT NOT NULL DEFAULT 0,
@@ -46,6 +52,7 @@ CREATE TABLE experiments (
     scores              TEXT,            -- JSON: kept here too, so that a ranking outlives the models
     makeup              TEXT,            -- JSON: its model in brief, for the plots of a sweep
     failed_fits         TEXT,            -- JSON
+    model_id            TEXT   REFERENCES models (id) ON DELETE SET NULL, -- the latest of its models
     error               TEXT,
     created_at          BIGINT NOT NULL,
     started_at          BIGINT,
@@ -54,6 +61,31 @@ CREATE TABLE experiments (
 
 CREATE INDEX experiments_by_status ON experiments (status, turn, id);
 CREATE INDEX experiments_by_sweep ON experiments (sweep_id, status);
+CREATE INDEX experiments_by_model ON experiments (model_id);
+CREATE INDEX models_by_experiment ON models (experiment_id);
+
+-- The search as it stood after the last generation in `events`.
+CREATE TABLE checkpoints (
+    experiment_id TEXT NOT NULL PRIMARY KEY REFERENCES experiments (id) ON DELETE CASCADE,
+    state         BLOB NOT NULL
+);
+
+-- The part of a checkpoint that only grows: the learners tried, in pieces.
+CREATE TABLE checkpoint_trials (
+    experiment_id TEXT   NOT NULL REFERENCES checkpoints (experiment_id) ON DELETE CASCADE,
+    first_trial   BIGINT NOT NULL,
+    trials        BLOB   NOT NULL,
+    PRIMARY KEY (experiment_id, first_trial)
+);
+
+-- Files of trained learners, which spare a resumed search their training.
+CREATE TABLE stashed_learners (
+    id            TEXT NOT NULL PRIMARY KEY,
+    experiment_id TEXT NOT NULL, -- no foreign key: the row stays until its file is gone
+    name          TEXT NOT NULL
+);
+
+CREATE INDEX stashed_learners_by_name ON stashed_learners (experiment_id, name);
 
 CREATE TABLE events (
     experiment_id TEXT   NOT NULL REFERENCES experiments (id) ON DELETE CASCADE,

@@ -14,7 +14,7 @@ use tokio_util::task::TaskTracker;
 use super::folder::DataFolder;
 use super::logs::{self, LogFormat};
 use super::{Result, demo, token};
-use crate::compute::TrainingPool;
+use crate::compute::Memory;
 use crate::data::Limits;
 use crate::http::{self, Access, Bounds, Policy, Service};
 use crate::store::Store;
@@ -32,8 +32,8 @@ pub struct Serve {
     listen: SocketAddr,
     #[command(flatten)]
     folder: DataFolder,
-    /// How many experiments run at once; 0 serves the API only
-    #[arg(long, env = "MENAGERIE_WORKERS", default_value_t = 1, value_name = "N")]
+    /// How many experiments run at once, taking turns at the cores; 0 serves the API only
+    #[arg(long, env = "MENAGERIE_WORKERS", default_value_t = 4, value_name = "N")]
     workers: u8,
     /// How many cores training may use in all [default: every core]
     #[arg(long, env = "MENAGERIE_THREADS", value_name = "N")]
@@ -43,10 +43,13 @@ pub struct Serve {
     /// Run an experiment on the Wisconsin breast cancer data at the start
     #[arg(long, env = "MENAGERIE_DEMO", value_parser = clap::builder::BoolishValueParser::new())]
     demo: bool,
-    /// Memory for the models kept ready to predict
-    #[arg(long, env = "MENAGERIE_MODEL_CACHE_MB", default_value_t = 1024, value_name = "MB")]
-    model_cache_mb: u32,
-    /// How long a worker may be silent before its experiment is started again
+    /// Memory for training and loaded models [default: three quarters of the container's or the machine's]
+    #[arg(long, env = "MENAGERIE_MEMORY_MB", value_name = "MB")]
+    memory_mb: Option<u32>,
+    /// The part of that for the models kept ready to predict [default: a quarter, at most 1024]
+    #[arg(long, env = "MENAGERIE_MODEL_CACHE_MB", value_name = "MB")]
+    model_cache_mb: Option<u32>,
+    /// How long a worker may be silent before another resumes its experiments
     #[arg(long, env = "MENAGERIE_LEASE_S", default_value_t = 10, value_name = "SECONDS")]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
     lease_s: u64,
@@ -79,7 +82,23 @@ impl Serve {
         }
     }
 
+    fn memory(&self) -> Result<Memory> {
+        let bytes = |megabytes| (megabytes as usize) << 20;
+        let budget = match self.memory_mb {
+            Some(megabytes) => bytes(megabytes),
+            None => Memory::usual_budget()
+                .map_err(|error| format!("the machine's memory is unknown ({error}); give --memory-mb"))?,
+        };
+        let model_cache = self.model_cache_mb.map_or((budget / 4).min(bytes(1024)), bytes);
+        if model_cache >= budget {
+            return Err(format!("--model-cache-mb must be less than the {} MB of --memory-mb", budget >> 20).into());
+        }
+        Ok(Memory::new(budget, model_cache, self.threads.map_or_else(rayon::current_num_threads, usize::from)))
+    }
+
     async fn serve(self) -> Result {
+        // Unless it is handled, a write past a limit on the size of files ends the process.
+        let _too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let listener = TcpListener::bind(self.listen).await;
         let listener = listener.map_err(|error| format!("cannot listen on {}: {error}; see --listen", self.listen))?;
@@ -87,16 +106,16 @@ impl Serve {
         let store = self.folder.open().await?;
         let (shutdown, tasks) = (CancellationToken::new(), TaskTracker::new());
 
+        let memory = self.memory()?;
         let worker = Worker {
             store: store.clone(),
-            pool: TrainingPool::new(self.threads.map(usize::from))?,
+            slots: self.workers.into(),
+            memory: memory.clone(),
             limits: self.limits.clone(),
             lease_term: Duration::from_secs(self.lease_s),
             shutdown: shutdown.clone(),
         };
-        for _ in 0..self.workers {
-            tasks.spawn(worker.clone().run());
-        }
+        tasks.spawn(worker.run());
         tasks.spawn(shutdown.clone().run_until_cancelled_owned(collect_orphans(store.clone())));
 
         let is_on_loopback = address.ip().to_canonical().is_loopback();
@@ -105,9 +124,7 @@ impl Serve {
         let access = Access::new(store.clone(), &self.policy, is_on_loopback).await?;
         tasks.spawn(shutdown.clone().run_until_cancelled_owned(access.clone().keep_current()));
 
-        let model_cache_bytes = (self.model_cache_mb as usize) << 20;
-        let service =
-            Service::new(store.clone(), access, self.limits, &self.bounds, model_cache_bytes, shutdown.clone());
+        let service = Service::new(store.clone(), access, self.limits, &self.bounds, memory, shutdown.clone());
         tasks.spawn(http::serve(listener, service.clone()));
         println!("Listening on http://{address}");
         if let Some(token) = first_token {

@@ -3,6 +3,7 @@
 mod cholesky;
 pub mod matrix;
 mod memo;
+mod memory;
 mod parts;
 mod pool;
 mod seed;
@@ -12,6 +13,7 @@ pub mod vector;
 
 pub use cholesky::Cholesky;
 pub use memo::Memo;
+pub use memory::{Memory, MemoryFigures, Reservation};
 pub use parts::map_parts;
 pub use pool::{Schedule, TrainingPool};
 pub use seed::{Generator, Seed};

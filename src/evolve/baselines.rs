@@ -5,7 +5,6 @@ use super::estimate::Tuned;
 use super::genes::{Subset, plain_logistic};
 use super::lab::Lab;
 use super::training::{self, Entry};
-use crate::compute::Stop;
 
 /// The share of a time limit that is kept for a logistic regression that the search does not train itself.
 pub const LOGISTIC_SHARE: f64 = 0.04;
@@ -48,7 +47,7 @@ pub fn train_logistic(lab: &Lab) -> Option<Entry> {
     }
     let gene =
         lab.budget.sample_rows(plain_logistic(&lab.budget.shape), lab.budget.share_of_limit(LOGISTIC_SHARE / 2.0));
-    training::train_apart(&gene, &lab.task, &lab.archive.split, &lab.pool, &Stop::default())
+    training::train_apart(&gene, &lab.task, &lab.archive.split, &lab.pool, &lab.patient)
 }
 
 fn archived_logistic(lab: &Lab) -> Option<&Entry> {

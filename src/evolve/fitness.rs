@@ -6,11 +6,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::genome::{Genome, GenomeId, Shares};
 use super::task::Task;
 use super::training::Archive;
+use crate::compute::Stop;
 use crate::learners::FitError;
 use crate::metrics::{Metric, Probabilities, Truth};
 use crate::model::{Combiner, Weighting};
 
-const CACHE_BYTES: usize = 128 << 20;
+pub const CACHE_BYTES: usize = 128 << 20;
 
 /// The predictions of ensembles whose combiner had to be fitted, for one split.
 #[derive(Debug, Default)]
@@ -21,6 +22,8 @@ pub struct Judge<'a> {
     pub task: &'a Task,
     pub archive: &'a Archive,
     pub cache: &'a CombinedCache,
+    /// Ends only work whose result nobody wants.
+    pub stop: &'a Stop,
 }
 
 impl Judge<'_> {
@@ -85,6 +88,7 @@ impl Judge<'_> {
             &plain,
             truth,
             self.task.seed("combiner"),
+            self.stop,
         )
     }
 

@@ -176,9 +176,8 @@ pub(super) fn frequencies(
     let (mut families, mut features) = (BTreeMap::new(), vec![0.0; task.feature_count()]);
     for (gene, share) in Genome::mean_shares(population.iter().map(|individual| &individual.genome)) {
         *families.entry(gene.family).or_default() += share;
-        let folds = &archive.entry(&gene).folds;
-        for &feature in folds.iter().flat_map(|fold| fold.inputs.selected()) {
-            features[feature as usize] += f64::from(share) / folds.len() as f64;
+        for &(feature, folds) in &archive.entry(&gene).read_by {
+            features[feature as usize] += f64::from(share) * f64::from(folds) / archive.split.folds.len() as f64;
         }
     }
     let named = |feature: u32| {

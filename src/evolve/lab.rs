@@ -23,6 +23,8 @@ pub struct Lab {
     pub budget: Budget,
     pub archive: Archive,
     cache: CombinedCache,
+    /// For work that a model cannot do without.
+    pub patient: Stop,
     pub trials: Vec<Trial>,
 }
 
@@ -38,7 +40,7 @@ pub struct Tally {
 impl Lab {
     pub fn new(task: Task, pool: TrainingPool, deadline: Option<Instant>, stop: &Stop) -> Self {
         let split = Split::new(&task, 0, task.params.repeats);
-        let budget = Budget::new(&task, &split, deadline, pool.threads());
+        let budget = Budget::new(&task, &split, deadline, stop, pool.threads());
         let space = GeneSpace::new(&task, &budget.shape, stop);
         Self {
             task,
@@ -47,12 +49,13 @@ impl Lab {
             budget,
             archive: Archive::new(split),
             cache: CombinedCache::default(),
+            patient: stop.until_abandoned(),
             trials: Vec::new(),
         }
     }
 
     pub fn judge(&self) -> Judge<'_> {
-        Judge { task: &self.task, archive: &self.archive, cache: &self.cache }
+        Judge { task: &self.task, archive: &self.archive, cache: &self.cache, stop: &self.patient }
     }
 
     /// Trains those of `genes` that are new to the current split.
@@ -93,7 +96,8 @@ impl Lab {
         stop: &Stop,
         generation: u32,
     ) -> Tally {
-        let old = std::mem::replace(&mut self.archive, Archive::new(split));
+        let fresh = self.archive.successor(split);
+        let old = std::mem::replace(&mut self.archive, fresh);
         let tally = self.train(genes, None, stop, generation);
         if tally.was_interrupted || self.archive.entries().next().is_none() {
             self.archive = old;
@@ -121,7 +125,7 @@ impl Lab {
                 return Err(SearchError::NoLearner(reason.unwrap_or_default()));
             };
             let gene = self.budget.afford(plain(family), LAST_RESORT, &self.space);
-            self.train([gene], None, &Stop::default(), 0);
+            self.train([gene], None, &self.patient.clone(), 0);
         }
     }
 }

@@ -5,10 +5,12 @@
 
 mod baselines;
 mod breeding;
+mod checkpoint;
 mod choice;
 mod cohort;
 mod estimate;
 mod fitness;
+mod footprint;
 mod founders;
 mod genes;
 mod genome;
@@ -28,6 +30,8 @@ mod tests;
 mod training;
 mod winner;
 
+pub use checkpoint::{Checkpoint, Learner, SavedSearch, Stash, Unusable};
+pub use footprint::{Footprint, TooLarge};
 pub use history::{Champion, Generation, Trial, TrialStatus};
 pub use search::{Outcome, Run, Search, SearchError, StopReason};
 pub use settings::{Params, Preset, SettingsError};

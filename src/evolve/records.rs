@@ -27,7 +27,7 @@ pub struct Records {
     /// Generations since the last new best.
     pub stale: u32,
     /// The probability of each row's class under the last best that counted as progress.
-    milestone: Vec<f32>,
+    pub milestone: Vec<f32>,
 }
 
 impl Records {

@@ -28,7 +28,7 @@ use crate::metrics::{Metric, Truth};
 use crate::model::{HeldOut, Model, Weighting};
 
 /// Greedy selection looks at every learner in the archive, so it keeps only this many.
-const GREEDY_POOL: usize = 72;
+pub(super) const GREEDY_POOL: usize = 72;
 /// Of a random first population, this many learners are kept to the end.
 const MOST_FOUNDERS: usize = 16;
 
@@ -57,7 +57,7 @@ pub enum SearchError {
     Settings(#[from] SettingsError),
     #[error("no learner could be fitted; the last was {0}")]
     NoLearner(String),
-    #[error("the winner's combiner could not be fitted: {0}")]
+    #[error("the winner could not be fitted: {0}")]
     Combiner(#[from] crate::learners::FitError),
 }
 
@@ -74,18 +74,18 @@ pub struct Outcome {
 }
 
 pub struct Search {
-    lab: Lab,
-    guide: Guide,
-    records: Records,
+    pub(super) lab: Lab,
+    pub(super) guide: Guide,
+    pub(super) records: Records,
     /// The number of the next generation.
-    generation: u32,
-    population: Vec<Individual>,
+    pub(super) generation: u32,
+    pub(super) population: Vec<Individual>,
     /// What selection goes by; more is better.
-    merits: Vec<f64>,
+    pub(super) merits: Vec<f64>,
     /// The first learners, drawn before any label was seen. Greedy selection and the evaluation turn to them.
-    founders: Vec<Arc<Gene>>,
-    started: Instant,
-    stop: Stop,
+    pub(super) founders: Vec<Arc<Gene>>,
+    pub(super) started: Instant,
+    pub(super) stop: Stop,
     /// The final between champions may run on after the generations have had to stop.
     final_stop: Stop,
 }
@@ -171,12 +171,11 @@ impl Search {
     }
 
     /// Brings the deadlines forward by what the population's learners would take to predict the locked rows.
-    fn keep_time_to_test(&mut self) {
+    pub(super) fn keep_time_to_test(&mut self) {
         let Lab { task, budget, archive, .. } = &self.lab;
         let (Some(locked), Some(limit)) = (&task.locked, task.params.time_limit_s) else { return };
-        let seconds = |(gene, _): &(Arc<Gene>, f32)| {
-            budget.predicting(gene, archive.entry(gene).serving().len(), locked.rows.len())
-        };
+        let seconds =
+            |(gene, _): &(Arc<Gene>, f32)| budget.predicting(gene, archive.split.serving_models(), locked.rows.len());
         let mut shares = Genome::mean_shares(genomes(&self.population));
         shares.sort_by(|a, b| b.1.total_cmp(&a.1));
         let needed: f64 = shares.iter().take(task.params.ensemble_size.max + 2).map(seconds).sum();
@@ -382,7 +381,7 @@ impl Search {
             families,
             features,
             champion: history::seats(&self.records.hall[0].genome),
-            elapsed_s: self.started.elapsed().as_secs_f64(),
+            elapsed_s: self.stop.seconds_since(self.started),
         };
         self.tidy();
         summary

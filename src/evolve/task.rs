@@ -48,7 +48,7 @@ impl Task {
         }
         let Cohort { table, rows, mut truth, times } = cohort;
         check_rows(&truth, times.as_deref(), params.folds)?;
-        let (encoder, frame) = encode(&table, &params, &mut notes);
+        let (encoder, frame) = encode(&table, &params, &mut notes, stop);
         if frame.features().is_empty() {
             return Err(SettingsError::new("target", NO_FEATURES).into());
         }
@@ -133,7 +133,7 @@ pub fn positive_class(name: &str, classes: &[String]) -> Result<usize, SettingsE
 }
 
 /// Encodes the columns that are neither ignored nor filtered out. The filters never see the target.
-fn encode(table: &Table, params: &Params, notes: &mut Vec<String>) -> (Encoder, Frame) {
+fn encode(table: &Table, params: &Params, notes: &mut Vec<String>, stop: &Stop) -> (Encoder, Frame) {
     let mut ignored: Vec<String> =
         params.ignore_columns.iter().chain(params.roles().map(|role| role.1)).cloned().collect();
     let fit = |ignored: &[String]| {
@@ -164,7 +164,11 @@ fn encode(table: &Table, params: &Params, notes: &mut Vec<String>) -> (Encoder, 
         .zip(frame.features())
         .filter(|(origin, _)| origin.kind == FeatureKind::Numeric && origin.name == origin.column);
     let (names, features): (Vec<_>, Vec<_>) = plain.map(|(origin, feature)| (&origin.column, &**feature)).unzip();
-    let repeats = correlation::redundant(&features, limit as f32).into_iter().map(|(later, _)| names[later].clone());
+    let Ok(pairs) = correlation::redundant(&features, limit as f32, stop) else {
+        notes.push("There was no time to apply `max_correlation`, so it left no column out.".to_owned());
+        return (encoder, frame);
+    };
+    let repeats = pairs.into_iter().map(|(later, _)| names[later].clone());
     let count = ignored.len();
     leave_out(&mut ignored, repeats.collect(), format!("a correlation above {limit} with an earlier column"));
     if ignored.len() == count { (encoder, frame) } else { fit(&ignored) }

@@ -20,6 +20,7 @@ use super::task::Task;
 use super::training::{Entry, Split};
 use crate::compute::Stop;
 use crate::features::{Derivation, GroupTable, Grouping};
+use crate::learners::FitError;
 use crate::metrics::{Evaluation, Method};
 use crate::model::{Background, Combiner, HeldOut, Importance, Member, Model};
 
@@ -67,10 +68,10 @@ pub fn conclude(
         let compared = if lab.task.locked.is_some() { &[] } else { baselines.as_slice() };
         let model = build_model(&judge, choice, &tuned, evaluate(&lab.task, &held_out, &tuned, compared))?;
         let (model, held_out) = match &lab.task.locked {
-            Some(locked) => tested(model, &lab.task, locked, &baselines),
+            Some(locked) => tested(model, &judge, locked, &baselines)?,
             None => (model, held_out),
         };
-        let importance = importance::measure(lab, &choice.shares, &model, Allowance::new(lab, started, stop));
+        let importance = importance::measure(lab, &choice.shares, &model, Allowance::new(lab, started, stop))?;
         Ok((Model { importance, ..model }, held_out))
     })
 }
@@ -97,7 +98,7 @@ fn build_model(judge: &Judge, choice: &Choice, tuned: &Tuned, evaluation: Evalua
         classes: task.classes.clone(),
         encoder: task.encoder.clone(),
         groups: group_tables(task, &entries),
-        members: entries.iter().copied().map(member).collect(),
+        members: entries.iter().map(|entry| member(entry, judge)).collect::<Result<_, _>>()?,
         combiner: judge.combiner(&choice.shares, &split.truth)?,
         calibration: tuned.calibration.clone(),
         cutoff: tuned.cutoff,
@@ -110,28 +111,30 @@ fn build_model(judge: &Judge, choice: &Choice, tuned: &Tuned, evaluation: Evalua
 }
 
 /// The model with its evaluation on the locked rows.
-fn tested(model: Model, task: &Task, locked: &Cohort, baselines: &[Baseline]) -> (Model, HeldOut) {
+fn tested(model: Model, judge: &Judge, locked: &Cohort, baselines: &[Baseline]) -> Result<(Model, HeldOut), FitError> {
+    let task = judge.task;
     let predict = |Baseline { entry, tuned, .. }: &Baseline| {
         let alone = Model {
             groups: group_tables(task, &[entry]),
-            members: vec![member(entry)],
+            members: vec![member(entry, judge)?],
             combiner: Combiner::Weights(vec![1.0]),
             calibration: tuned.calibration.clone(),
             cutoff: tuned.cutoff,
             ..model.clone()
         };
-        alone.predict(&locked.table)
+        Ok(alone.predict(&locked.table))
     };
-    let (predictions, others) = (model.predict(&locked.table), baselines.iter().map(predict).collect::<Vec<_>>());
+    let (predictions, others) = (model.predict(&locked.table), baselines.iter().map(predict));
+    let others = others.collect::<Result<Vec<_>, FitError>>()?;
     let others: Vec<_> =
         baselines.iter().zip(&others).map(|(other, theirs)| (other.name, &predictions, theirs)).collect();
     let method = if task.params.holdout_fraction.is_some() { Method::Holdout } else { Method::TestDataset };
     let evaluation = Evaluation::new(method, &locked.truth, &predictions, &others, task.seed("intervals"));
-    (Model { evaluation, ..model }, HeldOut { rows: locked.rows.clone(), truth: locked.truth.clone(), predictions })
+    Ok((Model { evaluation, ..model }, HeldOut { rows: locked.rows.clone(), truth: locked.truth.clone(), predictions }))
 }
 
-fn member(entry: &Entry) -> Member {
-    Member { family: entry.gene.family, params: entry.gene.params.clone(), folds: entry.serving().clone() }
+fn member(entry: &Entry, judge: &Judge) -> Result<Member, FitError> {
+    Ok(Member { family: entry.gene.family, params: entry.gene.params.clone(), folds: entry.models(judge)?.serving() })
 }
 
 fn group_tables(task: &Task, entries: &[&Entry]) -> Vec<GroupTable> {

@@ -3,6 +3,7 @@
 use ndarray::{Array1, Array2, Axis, s};
 
 use super::Feature;
+use crate::compute::{Interrupted, Stop};
 
 /// Correlations from this many rows are good to about 0.015.
 const SAMPLE: usize = 5000;
@@ -35,11 +36,12 @@ impl Standardised {
 }
 
 /// Pairs (later, earlier) where `later` correlates beyond ±`limit` with an `earlier` that is kept.
-pub fn redundant(features: &[&Feature], limit: f32) -> Vec<(usize, usize)> {
+pub fn redundant(features: &[&Feature], limit: f32, stop: &Stop) -> Result<Vec<(usize, usize)>, Interrupted> {
     let values = Standardised::sample(features, SAMPLE).values;
     let units = &values / (values.ncols() as f32).sqrt();
     let (mut kept, mut pairs) = (Vec::new(), Vec::new());
     for (block, start) in units.axis_chunks_iter(Axis(0), BLOCK).zip((0..).step_by(BLOCK)) {
+        stop.check()?;
         let correlations = block.dot(&units.slice(s![..start + block.nrows(), ..]).t());
         for (with, later) in correlations.outer_iter().zip(start..) {
             match kept.iter().find(|&&earlier: &&usize| with[earlier].abs().min(1.0) > limit) {
@@ -48,7 +50,7 @@ pub fn redundant(features: &[&Feature], limit: f32) -> Vec<(usize, usize)> {
             }
         }
     }
-    pairs
+    Ok(pairs)
 }
 
 #[cfg(test)]
@@ -61,6 +63,6 @@ mod tests {
         let feature =
             |value: fn(f32) -> f32| Feature::new(FeatureKind::Numeric, (0..50).map(|row| value(row as f32)).collect());
         let features = [feature(|x| x), feature(f32::sin), feature(|_| 1.0), feature(|x| 3.0 - 2.0 * x)];
-        assert_eq!(redundant(&features.iter().collect::<Vec<_>>(), 0.95), [(3, 0)]);
+        assert_eq!(redundant(&features.iter().collect::<Vec<_>>(), 0.95, &Stop::default()).unwrap(), [(3, 0)]);
     }
 }

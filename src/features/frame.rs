@@ -78,6 +78,11 @@ impl Frame {
         Self { rows, features, memo: Memo::default() }
     }
 
+    /// Other features of the same rows, whose memo draws on this frame's budget.
+    pub fn with_features(&self, features: Vec<Arc<Feature>>) -> Self {
+        Self { memo: self.memo.sibling(), ..Self::new(self.rows, features) }
+    }
+
     pub fn rows(&self) -> usize {
         self.rows
     }

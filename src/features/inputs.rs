@@ -32,7 +32,7 @@ impl Inputs {
         }
         let features =
             inputs.selected.iter().map(|&feature| base.features()[feature as usize].clone()).chain(made).collect();
-        (inputs, Arc::new(Frame::new(base.rows(), features)))
+        (inputs, Arc::new(base.with_features(features)))
     }
 
     fn is_everything(&self, features: usize) -> bool {

@@ -12,8 +12,8 @@ use tokio::task::JoinError;
 use utoipa::ToSchema;
 
 use crate::data::DataError;
-use crate::evolve::SettingsError;
 use crate::evolve::sweep::SweepError;
+use crate::evolve::{SettingsError, TooLarge};
 use crate::model::ExplainError;
 use crate::store::StoreError;
 
@@ -92,17 +92,19 @@ impl From<StoreError> for Problem {
             StoreError::KeyTaken => Self::unprocessable(error),
             StoreError::QueueFull { .. } => Self::new(StatusCode::TOO_MANY_REQUESTS, error),
             StoreError::BadCursor => Self::bad_request(error),
-            StoreError::Io(error) => error.into(),
-            StoreError::Database(_) | StoreError::Migration(_) | StoreError::Damaged(_) => Self::internal(error),
+            StoreError::Full => Self { status: StatusCode::INSUFFICIENT_STORAGE, ..Self::internal(error) },
+            StoreError::Io(_)
+            | StoreError::Database(_)
+            | StoreError::Migration(_)
+            | StoreError::Damaged(_)
+            | StoreError::DamagedFile { .. } => Self::internal(error),
         }
     }
 }
 
 impl From<io::Error> for Problem {
     fn from(error: io::Error) -> Self {
-        let full = matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
-        let problem = Self::internal(StoreError::Io(error));
-        if full { Self { status: StatusCode::INSUFFICIENT_STORAGE, ..problem } } else { problem }
+        StoreError::from(error).into()
     }
 }
 
@@ -121,6 +123,12 @@ impl From<DataError> for Problem {
 
 impl From<SettingsError> for Problem {
     fn from(error: SettingsError) -> Self {
+        Self::unprocessable(error)
+    }
+}
+
+impl From<TooLarge> for Problem {
+    fn from(error: TooLarge) -> Self {
         Self::unprocessable(error)
     }
 }

@@ -11,9 +11,10 @@ use super::capacity::{Bounds, Capacity, Held};
 use super::model_cache::ModelCache;
 use super::monitor::Monitor;
 use super::{Access, Problem};
+use crate::compute::Memory;
 use crate::data::{self, Limits, ReadOptions, Source};
-use crate::evolve::Params;
 use crate::evolve::sweep::{MAX_POINTS, SweepRequest};
+use crate::evolve::{Footprint, Params};
 use crate::metrics::Estimate;
 use crate::model::{HeldOut, Model};
 use crate::store::{Dataset, Experiment, Id, NewModel, SavedModel, Staged, Store, StoreError};
@@ -32,6 +33,7 @@ pub struct Service {
     pub(super) limits: Limits,
     pub(super) capacity: Arc<Capacity>,
     pub(super) monitor: Arc<Monitor>,
+    pub(super) memory: Memory,
     /// Ends event streams, which would otherwise hold the server open.
     pub(super) shutdown: CancellationToken,
     models: Arc<ModelCache<Id, Model>>,
@@ -45,7 +47,7 @@ impl Service {
         access: Access,
         limits: Limits,
         bounds: &Bounds,
-        model_cache_bytes: usize,
+        memory: Memory,
         shutdown: CancellationToken,
     ) -> Self {
         Self {
@@ -56,7 +58,8 @@ impl Service {
             monitor: Arc::default(),
             shutdown,
             differences: Arc::new(ModelCache::new(DIFFERENCE_CACHE_BYTES)),
-            models: Arc::new(ModelCache::new(model_cache_bytes)),
+            models: Arc::new(ModelCache::new(memory.figures().model_cache)),
+            memory,
         }
     }
 
@@ -78,6 +81,7 @@ impl Service {
         let dataset = self.dataset_named_in(&settings).await?;
         let params = Params::resolve(settings, &dataset.profile)?;
         dataset.profile.check_target(&params.target, &self.limits)?;
+        Footprint::within(&self.memory, &params, &dataset.profile)?;
         Ok(self.store.submit(dataset.id, &params).await?)
     }
 
@@ -85,10 +89,13 @@ impl Service {
         check_name(request.name.as_deref().unwrap_or_default())?;
         check_sweep_size(&request)?;
         let Dataset { id, profile, .. } = self.dataset_named_in(&request.base).await?;
-        let limits = self.limits.clone();
+        let (limits, memory) = (self.limits.clone(), self.memory.clone());
         let plan = spawn_blocking(move || {
             let plan = request.plan(&profile)?;
             profile.check_target(&plan.points[0].params.target, &limits)?;
+            for point in &plan.points {
+                Footprint::within(&memory, &point.params, &profile)?;
+            }
             Ok::<_, Problem>(plan)
         });
         Ok(self.store.submit_sweep(id, &plan.await??).await?)

@@ -41,10 +41,12 @@ impl Combiner {
         shares: &[f32],
         truth: &Truth,
         seed: Seed,
+        stop: &Stop,
     ) -> Result<Self, FitError> {
         if weighting == Weighting::Unweighted || (weighting == Weighting::De && members.len() == 1) {
             return Ok(Self::Weights(shares.to_vec()));
         }
+        stop.check()?;
         let seen: Vec<u32> = (0..truth.rows() as u32).filter(|&row| truth.weights[row as usize] > 0.0).collect();
         if seen.is_empty() {
             return Ok(Self::Weights(shares.to_vec()));
@@ -53,7 +55,7 @@ impl Combiner {
         let members: Vec<Probabilities> = members.iter().map(|member| member.select(&rows)).collect();
         let truth = truth.select(&rows);
         if weighting == Weighting::Ann {
-            return fit_network(&members.iter().collect::<Vec<_>>(), &truth, seed).map(Self::Network);
+            return fit_network(&members.iter().collect::<Vec<_>>(), &truth, seed, stop).map(Self::Network);
         }
         let auc = |weights: &[f32]| {
             Metric::Auc.score(&truth, &Probabilities::mix(members.iter().zip(weights.iter().copied())))
@@ -102,7 +104,7 @@ fn network_inputs(members: &[&Probabilities]) -> Frame {
     Frame::new(rows, features.collect())
 }
 
-fn fit_network(members: &[&Probabilities], truth: &Truth, seed: Seed) -> Result<Fitted, FitError> {
+fn fit_network(members: &[&Probabilities], truth: &Truth, seed: Seed, stop: &Stop) -> Result<Fitted, FitError> {
     const STEPS: usize = 160;
     const BATCH: usize = 32;
     let epochs = (STEPS * BATCH).div_ceil(truth.rows().max(BATCH));
@@ -120,7 +122,7 @@ fn fit_network(members: &[&Probabilities], truth: &Truth, seed: Seed) -> Result<
         rows: &(0..truth.rows() as u32).collect::<Vec<_>>(),
         watch: &[],
         seed,
-        stop: &Stop::default(),
+        stop,
         threads: 1,
     })
 }
@@ -146,7 +148,7 @@ mod tests {
             Truth::new(labels.clone(), (0..1000).map(|row| f32::from((row < 600) == first)).collect(), 2, 1)
         };
         let shares = vec![1.0 / members.len() as f32; members.len()];
-        let combiner = Combiner::fit(weighting, &members, &shares, &half(true), Seed(2)).unwrap();
+        let combiner = Combiner::fit(weighting, &members, &shares, &half(true), Seed(2), &Stop::default()).unwrap();
         let auc = Metric::Auc.score(&half(false), &combiner.combine(&members));
         (combiner, auc)
     }

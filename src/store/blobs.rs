@@ -1,8 +1,8 @@
-//! Files: uploaded datasets and saved models. Each is written under a temporary name, synced, and then renamed,
-//! so a file that has its name is whole. Only the owner of the process can read them.
+//! Files: uploaded datasets, saved models and stashed learners. Each is written under a temporary name, synced, and
+//! then renamed, so a file that has its name is whole. Only the owner of the process can read them.
 
 use std::fs::{DirBuilder, File, TryLockError};
-use std::io;
+use std::io::{self, BufRead};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,10 +10,15 @@ use std::time::Duration;
 
 use tempfile::{NamedTempFile, TempPath};
 use tokio::io::AsyncWriteExt;
+use xxhash_rust::xxh3::Xxh3Default;
 
 use super::Id;
 
 const STAGING: &str = "staging";
+
+/// Deleting a record takes room in the database's log. On a full disk this file gives up that room.
+const BALLAST: &str = "ballast";
+const BALLAST_BYTES: usize = 4 << 20;
 
 /// A younger file may belong to a write that is still under way, perhaps in another process.
 const SETTLING_TIME: Duration = Duration::from_secs(3600);
@@ -24,29 +29,34 @@ pub(super) enum Shelf {
     Models,
     /// A model's held-out predictions, under the model's id.
     Predictions,
+    Learners,
 }
 
 impl Shelf {
+    pub const ALL: [Self; 4] = [Self::Datasets, Self::Models, Self::Predictions, Self::Learners];
+
     fn name(self) -> &'static str {
         match self {
             Self::Datasets => "datasets",
             Self::Models => "models",
             Self::Predictions => "predictions",
+            Self::Learners => "learners",
         }
     }
 }
 
 /// A file being written. Dropping it removes it.
-#[derive(Debug)]
 pub struct Staged {
     file: tokio::fs::File,
     path: TempPath,
     bytes: u64,
+    hasher: Box<Xxh3Default>,
 }
 
 impl Staged {
     pub async fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.bytes += bytes.len() as u64;
+        self.hasher.update(bytes);
         self.file.write_all(bytes).await
     }
 
@@ -59,6 +69,10 @@ impl Staged {
     pub(super) fn bytes(&self) -> u64 {
         self.bytes
     }
+
+    pub(super) fn checksum(&self) -> i64 {
+        self.hasher.digest().cast_signed()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -68,7 +82,7 @@ pub(super) struct Blobs {
 
 impl Blobs {
     pub fn open(root: &Path) -> io::Result<Self> {
-        for folder in [STAGING, Shelf::Datasets.name(), Shelf::Models.name(), Shelf::Predictions.name()] {
+        for folder in Shelf::ALL.map(Shelf::name).into_iter().chain([STAGING]) {
             DirBuilder::new().recursive(true).mode(0o700).create(root.join(folder))?;
         }
         File::open(root)?.sync_all()?;
@@ -86,7 +100,7 @@ impl Blobs {
 
     pub fn stage(&self) -> io::Result<Staged> {
         let (file, path) = NamedTempFile::new_in(self.root.join(STAGING))?.into_parts();
-        Ok(Staged { file: file.into(), path, bytes: 0 })
+        Ok(Staged { file: file.into(), path, bytes: 0, hasher: Box::default() })
     }
 
     /// On return the file and its name would both survive a loss of power.
@@ -95,6 +109,51 @@ impl Blobs {
         staged.file.sync_all().await?;
         staged.path.persist(self.path(shelf, id))?;
         tokio::fs::File::open(self.root.join(shelf.name())).await?.sync_all().await
+    }
+
+    pub async fn write(&self, bytes: &[u8], shelf: Shelf, id: Id) -> io::Result<()> {
+        let mut staged = self.stage()?;
+        staged.append(bytes).await?;
+        self.keep(staged, shelf, id).await
+    }
+
+    /// As [`Staged::checksum`] gave it, if the file is unharmed.
+    pub async fn checksum(&self, shelf: Shelf, id: Id) -> io::Result<i64> {
+        let path = self.path(shelf, id);
+        let read = tokio::task::spawn_blocking(move || {
+            let mut hasher = Xxh3Default::new();
+            let mut file = io::BufReader::with_capacity(256 << 10, File::open(path)?);
+            while let block @ [_, ..] = file.fill_buf()? {
+                hasher.update(block);
+                let length = block.len();
+                file.consume(length);
+            }
+            Ok(hasher.digest().cast_signed())
+        });
+        read.await?
+    }
+
+    /// Puts the ballast in place, unless it is there or the disk has no room for it.
+    pub async fn lay_ballast(&self) {
+        let path = self.root.join(BALLAST);
+        let lay = async {
+            let mut file = tokio::fs::OpenOptions::new().create(true).append(true).mode(0o600).open(&path).await?;
+            let missing = BALLAST_BYTES.saturating_sub(file.metadata().await?.len() as usize);
+            file.write_all(&vec![0; missing]).await?;
+            file.flush().await
+        };
+        if let Err(error) = lay.await {
+            tracing::warn!(%error, "no room is set aside for deleting on a full disk");
+            let _ = self.drop_ballast().await;
+        }
+    }
+
+    pub async fn drop_ballast(&self) -> io::Result<()> {
+        remove_if_present(&self.root.join(BALLAST)).await
+    }
+
+    pub fn folder(&self, name: &str) -> PathBuf {
+        self.root.join(name)
     }
 
     pub async fn copy_from(&self, original: &Path, shelf: Shelf, id: Id) -> io::Result<()> {

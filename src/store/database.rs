@@ -94,6 +94,12 @@ impl Database {
     }
 }
 
+/// `SQLITE_FULL`, or the failure of a write or of a file's growth, which is how a quota or a size limit shows.
+pub(super) fn is_full(error: &sqlx::Error) -> bool {
+    let code = error.as_database_error().and_then(|error| error.code());
+    matches!(code.as_deref(), Some("13" | "778" | "4874"))
+}
+
 /// What a row with an `id` becomes.
 pub(super) trait Record: Sized {
     const KIND: &'static str;

@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 use super::blobs::Shelf;
 use super::database::{Columns, Record, to_json};
+use super::upkeep::even_on_a_full_disk;
 use super::{Id, Page, PageRequest, Result, Staged, Store, StoreError};
 use crate::data::{Profile, ReadOptions};
 
@@ -43,33 +44,28 @@ impl Record for Dataset {
     }
 }
 
-impl Record for ReadOptions {
-    const KIND: &'static str = Dataset::KIND;
-
-    fn read(row: &AnyRow) -> Result<Self> {
-        row.json("options")
-    }
-}
-
 impl Store {
     pub async fn add_dataset(&self, name: &str, file: Staged, options: &ReadOptions, profile: &Profile) -> Result<Id> {
-        let (id, bytes) = (Id::fresh(), file.bytes());
+        let (id, bytes, checksum) = (Id::fresh(), file.bytes(), file.checksum());
         self.blobs.keep(file, Shelf::Datasets, id).await?;
-        let mut transaction = self.database.begin().await?;
-        sqlx::query(
-            "INSERT INTO datasets (id, name, bytes, options, profile, created_at)
-             SELECT $1, $2, $3, $4, $5, now_ms FROM clock",
-        )
-        .bind(id)
-        .bind(name)
-        .bind(bytes as i64)
-        .bind(to_json(options))
-        .bind(to_json(profile))
-        .execute(&mut *transaction)
-        .await?;
-        self.record_key(&mut transaction, id).await?;
-        transaction.commit().await?;
-        Ok(id)
+        let record = async {
+            let mut transaction = self.database.begin().await?;
+            sqlx::query(
+                "INSERT INTO datasets (id, name, bytes, options, profile, checksum, created_at)
+                 SELECT $1, $2, $3, $4, $5, $6, now_ms FROM clock",
+            )
+            .bind(id)
+            .bind(name)
+            .bind(bytes as i64)
+            .bind(to_json(options))
+            .bind(to_json(profile))
+            .bind(checksum)
+            .execute(&mut *transaction)
+            .await?;
+            self.record_key(&mut transaction, id).await?;
+            self.commit(transaction).await
+        };
+        self.recorded(Shelf::Datasets, id, record.await).await.map(|()| id)
     }
 
     pub async fn dataset(&self, id: Id) -> Result<Dataset> {
@@ -80,18 +76,23 @@ impl Store {
         self.database.list("SELECT * FROM datasets WHERE id < $1 ORDER BY id DESC LIMIT $2", page).await
     }
 
-    pub async fn dataset_options(&self, id: Id) -> Result<ReadOptions> {
-        self.database.find("SELECT options FROM datasets WHERE id = $1", id).await
+    /// Where the file is, once it is found to be as it was uploaded.
+    pub async fn checked_dataset_file(&self, id: Id) -> Result<PathBuf> {
+        self.checked_file(Shelf::Datasets, Dataset::KIND, id).await
     }
 
-    pub fn dataset_file(&self, id: Id) -> PathBuf {
-        self.blobs.path(Shelf::Datasets, id)
-    }
-
+    /// The checkpoints of its experiments go with it.
     pub async fn delete_dataset(&self, id: Id) -> Result<()> {
+        even_on_a_full_disk(&self.blobs, || self.delete_dataset_record(id)).await?;
+        self.blobs.remove(Shelf::Datasets, id).await?;
+        self.clear_stashes().await?;
+        self.forget_deleted().await
+    }
+
+    async fn delete_dataset_record(&self, id: Id) -> Result<()> {
         let mut transaction = self.database.begin().await?;
         let user: Option<Id> = sqlx::query_scalar(
-            "SELECT id FROM experiments WHERE status IN ('queued', 'running') AND dataset_id = $1 LIMIT 1",
+            "SELECT id FROM experiments WHERE status IN ('queued', 'running') AND $1 IN (dataset_id, test_dataset_id) LIMIT 1",
         )
         .bind(id)
         .fetch_optional(&mut *transaction)
@@ -105,8 +106,8 @@ impl Store {
         if deleted.rows_affected() == 0 {
             return Err(StoreError::not_found(Dataset::KIND, id));
         }
-        transaction.commit().await?;
-        self.blobs.remove(Shelf::Datasets, id).await?;
-        self.database.forget_deleted().await
+        let query = "DELETE FROM checkpoints WHERE experiment_id IN (SELECT id FROM experiments WHERE dataset_id = $1)";
+        sqlx::query(query).bind(id).execute(&mut *transaction).await?;
+        self.commit(transaction).await
     }
 }

@@ -86,7 +86,45 @@ pub(super) async fn announce_status(transaction: &mut Transaction, id: Id) -> Re
     Ok(experiment)
 }
 
+/// Cancels the unfinished experiments of a sweep, in a few statements however many they are.
+pub(super) async fn cancel_all(transaction: &mut Transaction, sweep: Id) -> Result<()> {
+    let query = "SELECT DISTINCT attempt FROM experiments WHERE sweep_id = $1 AND status IN ('queued', 'running')";
+    let attempts: Vec<i64> = sqlx::query_scalar(query).bind(sweep).fetch_all(&mut **transaction).await?;
+    for attempt in attempts {
+        let (status, attempt_number) = (Status::Cancelled, attempt as u64);
+        sqlx::query(
+            "INSERT INTO events (experiment_id, number, kind, data)
+             SELECT id, last_event + 1, 'status', $3 FROM experiments
+             WHERE sweep_id = $1 AND status IN ('queued', 'running') AND attempt = $2",
+        )
+        .bind(sweep)
+        .bind(attempt)
+        .bind(to_json(&StatusChange {
+            status,
+            attempt: attempt_number,
+            stop_reason: None,
+            model_id: None,
+            error: None,
+        }))
+        .execute(&mut **transaction)
+        .await?;
+    }
+    sqlx::query(
+        "UPDATE experiments
+         SET status = 'cancelled', last_event = last_event + 1, lease_until = NULL, ended_at = (SELECT now_ms FROM clock)
+         WHERE sweep_id = $1 AND status IN ('queued', 'running')",
+    )
+    .bind(sweep)
+    .execute(&mut **transaction)
+    .await?;
+    Ok(())
+}
+
+/// Passes over those that are there already, from a commit that took effect but reported an error.
 pub(super) async fn append_generations(transaction: &mut Transaction, id: Id, new: &[(u32, String)]) -> Result<()> {
+    let query = "SELECT COALESCE(MAX(generation), -1) FROM events WHERE experiment_id = $1";
+    let last: i64 = sqlx::query_scalar(query).bind(id).fetch_one(&mut **transaction).await?;
+    let new = &new[new.partition_point(|(generation, _)| i64::from(*generation) <= last)..];
     let first = take_numbers(transaction, id, new.len()).await?;
     for (number, (generation, data)) in (first..).zip(new) {
         insert(transaction, id, number, Some(*generation), data).await?;
@@ -102,7 +140,8 @@ pub(super) async fn forget_generations(transaction: &mut Transaction, id: Id) ->
 }
 
 pub(super) async fn save_listing(transaction: &mut Transaction, id: Id, listing: Listing, items: &str) -> Result<()> {
-    let query = "INSERT INTO listings (experiment_id, name, items) VALUES ($1, $2, $3)";
+    let query = "INSERT INTO listings (experiment_id, name, items) VALUES ($1, $2, $3)
+                 ON CONFLICT (experiment_id, name) DO UPDATE SET items = excluded.items";
     sqlx::query(query).bind(id).bind(listing.name()).bind(items).execute(&mut **transaction).await?;
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! An experiment's record, and what its owner can do to it: submit, cancel, finish early and delete.
+//! An experiment's record, and what its owner can do to it: submit, cancel, finish early, continue and delete.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,8 +10,8 @@ use sqlx::Row;
 use sqlx::any::AnyRow;
 use utoipa::ToSchema;
 
-use super::database::{Columns, Record, Transaction};
-use super::{Id, Notice, Page, PageRequest, Result, Store, StoreError, events, queue};
+use super::database::{Columns, Record, Transaction, to_json};
+use super::{Id, Notice, Page, PageRequest, Result, Store, StoreError, checkpoints, events, queue};
 use crate::evolve::{Params, StopReason, Trial};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
@@ -90,7 +90,7 @@ pub struct Experiment {
     pub params: Box<RawValue>,
     pub progress: Progress,
     pub stop_reason: Option<StopReason>,
-    /// Null until the experiment succeeds, and after its model is deleted.
+    /// Its latest model. Null until the experiment succeeds, and after that model is deleted.
     pub model_id: Option<Id>,
     pub notes: Vec<String>,
     /// Why the experiment failed.
@@ -130,13 +130,10 @@ impl Record for Experiment {
     }
 }
 
-/// A query for experiments, as `e`, each with the id of its model.
+/// A query for experiments, as `e`.
 macro_rules! select_experiments {
     ($condition:literal) => {
-        concat!(
-            "SELECT e.*, m.id AS model_id FROM experiments e LEFT JOIN models m ON m.experiment_id = e.id ",
-            $condition
-        )
+        concat!("SELECT e.* FROM experiments e ", $condition)
     };
 }
 pub(super) use select_experiments;
@@ -158,7 +155,11 @@ pub(super) async fn end(transaction: &mut Transaction, id: Id, status: Status, e
     .bind(error)
     .execute(&mut **transaction)
     .await?;
-    events::announce_status(transaction, id).await.map(drop)
+    // A sweep's experiment cannot be continued.
+    if events::announce_status(transaction, id).await?.sweep_id.is_some() {
+        checkpoints::forget(transaction, id).await?;
+    }
+    Ok(())
 }
 
 impl Store {
@@ -191,7 +192,7 @@ impl Store {
         }
         transaction.commit().await?;
         self.tell_cancelled(id);
-        Ok(())
+        self.clear_stashes().await
     }
 
     pub(super) fn tell_cancelled(&self, id: Id) {
@@ -215,6 +216,36 @@ impl Store {
         Ok(())
     }
 
+    /// Queues an experiment that has ended again, with the limits in `params`, unless it has run since it was `seen`.
+    pub async fn requeue_ended(&self, seen: &Experiment, params: &Params) -> Result<Experiment> {
+        let mut transaction = self.database.begin().await?;
+        let turn = queue::next_lone_turn(&mut transaction).await?;
+        let updated = sqlx::query(
+            "UPDATE experiments
+             SET status = 'queued', params = $3, turn = $4, lapses = 0,
+                 finish_requested_at = NULL, stop_reason = NULL, error = NULL, ended_at = NULL
+             WHERE id = $1 AND attempt = $2 AND status NOT IN ('queued', 'running')
+               AND dataset_id IN (SELECT id FROM datasets)
+               AND COALESCE(test_dataset_id, dataset_id) IN (SELECT id FROM datasets)",
+        )
+        .bind(seen.id)
+        .bind(seen.attempt as i64)
+        .bind(to_json(params))
+        .bind(turn)
+        .execute(&mut *transaction)
+        .await?;
+        if updated.rows_affected() == 0 {
+            return Err(StoreError::Conflict(
+                "the experiment has just run again, or a dataset that it needs is deleted".into(),
+            ));
+        }
+        self.check_queue_length(&mut transaction).await?;
+        let experiment = events::announce_status(&mut transaction, seen.id).await?;
+        self.commit(transaction).await?;
+        self.notices.send(Notice::Queued);
+        Ok(experiment)
+    }
+
     /// Deletes the record and its history. The model stays.
     pub async fn delete_experiment(&self, id: Id) -> Result<()> {
         let mut transaction = self.database.begin().await?;
@@ -226,6 +257,7 @@ impl Store {
             return Err(StoreError::Conflict(format!("the experiment is {status}; cancel it first")));
         }
         sqlx::query("DELETE FROM experiments WHERE id = $1").bind(id).execute(&mut *transaction).await?;
-        Ok(transaction.commit().await?)
+        transaction.commit().await?;
+        self.forget_deleted().await
     }
 }

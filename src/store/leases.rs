@@ -6,9 +6,10 @@ use std::time::Duration;
 use super::blobs::Shelf;
 use super::database::{Transaction, to_json};
 use super::{
-    FailedFits, Id, Listing, NewModel, Notice, Progress, Result, Status, Store, StoreError, events, experiments, queue,
+    FailedFits, Id, Listing, NewModel, Notice, Progress, Result, Status, Store, StoreError, checkpoints, events,
+    experiments, queue,
 };
-use crate::evolve::{Generation, Outcome};
+use crate::evolve::{Generation, Outcome, SavedSearch};
 use crate::model::Makeup;
 
 /// The right to write for one attempt at one experiment.
@@ -23,27 +24,17 @@ pub struct Lease {
 #[derive(Debug, Default)]
 pub struct Report {
     /// Each generation's number, and its record as JSON.
-    pub(super) generations: Vec<(u32, String)>,
-    pub(super) progress: Progress,
-    pub(super) notes: Vec<String>,
+    pub generations: Vec<(u32, String)>,
+    pub progress: Progress,
+    pub notes: Vec<String>,
+    /// The search as the last of the generations left it.
+    pub checkpoint: SavedSearch,
 }
 
 impl Report {
-    pub fn add(&mut self, generation: &Generation, progress: Progress, notes: &[String]) {
-        self.generations.push((generation.generation, to_json(generation)));
-        self.progress = progress;
-        notes.clone_into(&mut self.notes);
-    }
-
-    pub fn extend(&mut self, later: Report) {
-        if !later.is_empty() {
-            self.generations.extend(later.generations);
-            (self.progress, self.notes) = (later.progress, later.notes);
-        }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.generations.is_empty()
+    /// Its checkpoint is still to be filled in.
+    pub fn of(generation: &Generation, progress: Progress, notes: Vec<String>) -> Self {
+        Self { generations: vec![(generation.generation, to_json(generation))], progress, notes, ..Self::default() }
     }
 }
 
@@ -82,7 +73,7 @@ impl Success {
 
 impl Store {
     /// A transaction in which `lease` is held, and whether the experiment has been asked to finish.
-    async fn begin_under(&self, lease: Lease) -> Result<(Transaction, bool)> {
+    pub(super) async fn begin_under(&self, lease: Lease) -> Result<(Transaction, bool)> {
         let mut transaction = self.database.begin().await?;
         let finish_requested_at: Option<Option<i64>> = sqlx::query_scalar(
             "UPDATE experiments SET lease_until = (SELECT now_ms FROM clock) + $3
@@ -96,8 +87,15 @@ impl Store {
         Ok((transaction, finish_requested_at.ok_or(StoreError::LeaseLost)?.is_some()))
     }
 
+    /// For before a file is written. Only the commit of its record, under the lease, makes the file count.
+    pub(super) async fn check_held(&self, lease: Lease) -> Result<()> {
+        let query = sqlx::query("SELECT 1 FROM experiments WHERE id = $1 AND attempt = $2 AND status = 'running'");
+        let held = query.bind(lease.experiment).bind(lease.attempt).fetch_optional(self.database.reader()).await?;
+        held.map(drop).ok_or(StoreError::LeaseLost)
+    }
+
     async fn commit_events(&self, transaction: Transaction, lease: Lease) -> Result<()> {
-        transaction.commit().await?;
+        self.commit(transaction).await?;
         self.notices.send(Notice::Events(lease.experiment));
         Ok(())
     }
@@ -112,7 +110,8 @@ impl Store {
     pub async fn report(&self, lease: Lease, report: &Report) -> Result<()> {
         let (mut transaction, _) = self.begin_under(lease).await?;
         events::append_generations(&mut transaction, lease.experiment, &report.generations).await?;
-        sqlx::query("UPDATE experiments SET progress = $2, notes = $3 WHERE id = $1")
+        checkpoints::save(&mut transaction, lease.experiment, &report.checkpoint).await?;
+        sqlx::query("UPDATE experiments SET progress = $2, notes = $3, lapses = 0 WHERE id = $1")
             .bind(lease.experiment)
             .bind(to_json(&report.progress))
             .bind(to_json(&report.notes))
@@ -122,14 +121,17 @@ impl Store {
     }
 
     pub async fn succeed(&self, lease: Lease, success: &Success) -> Result<()> {
-        self.write_model_file(&success.model).await?;
-        let mut transaction = match self.begin_under(lease).await {
-            Ok((transaction, _)) => transaction,
-            Err(error) => {
-                self.blobs.remove(Shelf::Models, success.model.id()).await?;
-                return Err(error);
-            }
+        self.check_held(lease).await?;
+        let stored = async {
+            self.write_model_file(&success.model).await?;
+            self.record_success(lease, success).await
         };
+        let stored = self.recorded(Shelf::Models, success.model.id(), stored.await).await;
+        self.recorded(Shelf::Predictions, success.model.id(), stored).await
+    }
+
+    async fn record_success(&self, lease: Lease, success: &Success) -> Result<()> {
+        let (mut transaction, _) = self.begin_under(lease).await?;
         success.model.insert(&mut transaction, Some(lease.experiment)).await?;
         for (listing, items) in &success.listings {
             events::save_listing(&mut transaction, lease.experiment, *listing, items).await?;
@@ -147,6 +149,8 @@ impl Store {
         .bind(&success.makeup)
         .execute(&mut *transaction)
         .await?;
+        let query = sqlx::query("UPDATE experiments SET model_id = $2 WHERE id = $1");
+        query.bind(lease.experiment).bind(success.model.id()).execute(&mut *transaction).await?;
         experiments::end(&mut transaction, lease.experiment, Status::Succeeded, None).await?;
         self.commit_events(transaction, lease).await
     }
@@ -160,7 +164,7 @@ impl Store {
     /// Hands the experiment back to the queue. This does not count against it.
     pub async fn release(&self, lease: Lease) -> Result<()> {
         let (mut transaction, _) = self.begin_under(lease).await?;
-        queue::requeue(&mut transaction, lease.experiment, 0).await?;
+        queue::requeue(&mut transaction, lease.experiment).await?;
         self.commit_events(transaction, lease).await?;
         self.notices.send(Notice::Queued);
         Ok(())

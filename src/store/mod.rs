@@ -5,21 +5,25 @@
 mod admission;
 mod backup;
 mod blobs;
+mod checkpoints;
 mod database;
 mod datasets;
 mod events;
 mod experiments;
 mod id;
+mod lapses;
 mod leases;
 mod models;
 mod notices;
 mod overviews;
 mod page;
+mod processes;
 mod queue;
 mod sweeps;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod tokens;
+mod upkeep;
 
 use std::io;
 use std::path::Path;
@@ -36,13 +40,14 @@ pub use models::{NewModel, SavedModel};
 pub use notices::{Notice, Subscription};
 pub use overviews::{DatasetOverview, ExperimentOverview, ModelOverview};
 pub use page::{Page, PageRequest};
+pub use processes::Claimant;
 pub use queue::Job;
 pub use sweeps::{StatusCounts, Sweep, SweepMember};
 pub use tokens::{Credentials, Digest, IssuedToken, Scope, Token, TokenName};
 
 use admission::Admission;
-use blobs::{Blobs, Shelf};
-use database::Database;
+use blobs::Blobs;
+use database::{Database, Transaction};
 use notices::Notices;
 
 #[derive(Debug, thiserror::Error)]
@@ -61,17 +66,43 @@ pub enum StoreError {
     #[error("the experiment was cancelled, or has passed to another worker")]
     LeaseLost,
     #[error("the database failed: {0}")]
-    Database(#[from] sqlx::Error),
+    Database(#[source] sqlx::Error),
     #[error("the database cannot be brought up to date: {0}")]
     Migration(#[from] sqlx::migrate::MigrateError),
     #[error("the data folder cannot be read or written: {0}")]
-    Io(#[from] io::Error),
+    Io(#[source] io::Error),
+    #[error("the disk of the data folder is full; make room on it, or delete datasets or models")]
+    Full,
+    #[error("the stored file of {kind} `{id}` is missing or damaged; restore it from a backup, or delete the {kind}")]
+    DamagedFile { kind: &'static str, id: Id },
     /// Gives no more than the place, since a record can hold cell values and this is logged.
     #[error("a stored record is damaged in its `{0}`")]
     Damaged(&'static str),
 }
 
+impl From<sqlx::Error> for StoreError {
+    fn from(error: sqlx::Error) -> Self {
+        if database::is_full(&error) { Self::Full } else { Self::Database(error) }
+    }
+}
+
+impl From<io::Error> for StoreError {
+    fn from(error: io::Error) -> Self {
+        use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        if matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge) { Self::Full } else { Self::Io(error) }
+    }
+}
+
 impl StoreError {
+    /// Whether the fault is the disk's or the database's, so that the same call may work later.
+    pub fn may_pass(&self) -> bool {
+        match self {
+            Self::Database(sqlx::Error::Database(error)) => error.kind() == sqlx::error::ErrorKind::Other,
+            Self::Database(error) => matches!(error, sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut),
+            other => matches!(other, Self::Full | Self::Io(_)),
+        }
+    }
+
     fn not_found(kind: &'static str, id: Id) -> Self {
         Self::NotFound { kind, id: id.to_string() }
     }
@@ -88,6 +119,8 @@ pub struct Store {
     blobs: Blobs,
     notices: Notices,
     admission: Admission,
+    #[cfg(test)]
+    pub(crate) faults: tests::Faults,
 }
 
 impl Store {
@@ -102,8 +135,15 @@ impl Store {
             )
             .into());
         }
-        let database = Database::open(&path).await?;
-        Ok(Self { database, blobs, notices: Notices::default(), admission: Admission::default() })
+        let database = upkeep::even_on_a_full_disk(&blobs, || Database::open(&path)).await?;
+        Ok(Self {
+            database,
+            blobs,
+            notices: Notices::default(),
+            admission: Admission::default(),
+            #[cfg(test)]
+            faults: tests::Faults::default(),
+        })
     }
 
     pub fn exists_in(folder: &Path) -> io::Result<bool> {
@@ -125,22 +165,14 @@ impl Store {
         self.stage().map(drop)
     }
 
-    /// Removes the files that a crash left without a record, and counts them.
-    pub async fn collect_orphans(&self) -> Result<usize> {
-        let mut removed = self.blobs.clear_settled_staging().await?;
-        for (shelf, query) in [
-            (Shelf::Datasets, "SELECT 1 FROM datasets WHERE id = $1"),
-            (Shelf::Models, "SELECT 1 FROM models WHERE id = $1"),
-            (Shelf::Predictions, "SELECT 1 FROM models WHERE id = $1"),
-        ] {
-            for id in self.blobs.settled(shelf).await? {
-                if sqlx::query(query).bind(id).fetch_optional(self.database.reader()).await?.is_none() {
-                    self.blobs.remove(shelf, id).await?;
-                    removed += 1;
-                }
-            }
-        }
-        Ok(removed)
+    /// Tests can make it fail, before it takes effect or after.
+    async fn commit(&self, transaction: Transaction) -> Result<()> {
+        #[cfg(test)]
+        self.faults.pass()?;
+        transaction.commit().await?;
+        #[cfg(test)]
+        self.faults.pass()?;
+        Ok(())
     }
 
     pub async fn close(&self) {

@@ -9,9 +9,11 @@ use serde_json::{Map, Value};
 use sqlx::Row;
 use sqlx::any::AnyRow;
 use utoipa::ToSchema;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::blobs::Shelf;
 use super::database::{Columns, Record, Transaction, to_json};
+use super::upkeep::even_on_a_full_disk;
 use super::{Id, Page, PageRequest, Result, Store, StoreError};
 use crate::model::{HeldOut, Model, Summary};
 
@@ -49,13 +51,21 @@ pub struct NewModel {
     id: Id,
     file: Vec<u8>,
     predictions: Option<Vec<u8>>,
+    checksum: i64,
     summary: String,
 }
 
 impl NewModel {
     /// Encodes the whole model, so it belongs on a blocking thread.
     pub fn of(model: &Model) -> Self {
-        Self { id: Id::fresh(), file: model.to_bytes(), predictions: None, summary: to_json(&model.summary()) }
+        let file = model.to_bytes();
+        Self {
+            id: Id::fresh(),
+            checksum: xxh3_64(&file).cast_signed(),
+            file,
+            predictions: None,
+            summary: to_json(&model.summary()),
+        }
     }
 
     pub(super) fn with_held_out(self, held_out: &HeldOut) -> Self {
@@ -68,13 +78,14 @@ impl NewModel {
 
     pub(super) async fn insert(&self, transaction: &mut Transaction, experiment: Option<Id>) -> Result<()> {
         sqlx::query(
-            "INSERT INTO models (id, experiment_id, bytes, summary, created_at)
-             SELECT $1, $2, $3, $4, now_ms FROM clock",
+            "INSERT INTO models (id, experiment_id, bytes, summary, checksum, created_at)
+             SELECT $1, $2, $3, $4, $5, now_ms FROM clock",
         )
         .bind(self.id)
         .bind(experiment)
         .bind(self.file.len() as i64)
         .bind(&self.summary)
+        .bind(self.checksum)
         .execute(&mut **transaction)
         .await?;
         Ok(())
@@ -83,26 +94,21 @@ impl NewModel {
 
 impl Store {
     pub(super) async fn write_model_file(&self, model: &NewModel) -> Result<()> {
-        let write = async |shelf, bytes: Option<&[u8]>| {
-            let Some(bytes) = bytes else { return Ok(()) };
-            let mut staged = self.blobs.stage()?;
-            staged.append(bytes).await?;
-            self.blobs.keep(staged, shelf, model.id).await
-        };
-        tokio::try_join!(
-            write(Shelf::Models, Some(&model.file)),
-            write(Shelf::Predictions, model.predictions.as_deref())
-        )?;
-        Ok(())
+        if let Some(predictions) = &model.predictions {
+            self.blobs.write(predictions, Shelf::Predictions, model.id).await?;
+        }
+        Ok(self.blobs.write(&model.file, Shelf::Models, model.id).await?)
     }
 
     pub async fn import_model(&self, model: &NewModel) -> Result<Id> {
         self.write_model_file(model).await?;
-        let mut transaction = self.database.begin().await?;
-        model.insert(&mut transaction, None).await?;
-        self.record_key(&mut transaction, model.id).await?;
-        transaction.commit().await?;
-        Ok(model.id)
+        let record = async {
+            let mut transaction = self.database.begin().await?;
+            model.insert(&mut transaction, None).await?;
+            self.record_key(&mut transaction, model.id).await?;
+            self.commit(transaction).await
+        };
+        self.recorded(Shelf::Models, model.id, record.await).await.map(|()| model.id)
     }
 
     pub async fn model(&self, id: Id) -> Result<SavedModel> {
@@ -113,9 +119,9 @@ impl Store {
         self.database.list("SELECT * FROM models WHERE id < $1 ORDER BY id DESC LIMIT $2", page).await
     }
 
-    /// Where the file of a model that exists is.
+    /// Where the file is, once it is found to be as it was saved.
     pub async fn model_file(&self, id: Id) -> Result<PathBuf> {
-        self.model(id).await.map(|_| self.blobs.path(Shelf::Models, id))
+        self.checked_file(Shelf::Models, SavedModel::KIND, id).await
     }
 
     /// The bytes of a model's held-out predictions, if it has any.
@@ -127,14 +133,18 @@ impl Store {
     }
 
     pub async fn delete_model(&self, id: Id) -> Result<()> {
+        even_on_a_full_disk(&self.blobs, || self.delete_model_record(id)).await?;
+        self.blobs.remove(Shelf::Models, id).await?;
+        self.blobs.remove(Shelf::Predictions, id).await?;
+        self.forget_deleted().await
+    }
+
+    async fn delete_model_record(&self, id: Id) -> Result<()> {
         let mut transaction = self.database.begin().await?;
         let deleted = sqlx::query("DELETE FROM models WHERE id = $1").bind(id).execute(&mut *transaction).await?;
         if deleted.rows_affected() == 0 {
             return Err(StoreError::not_found(SavedModel::KIND, id));
         }
-        transaction.commit().await?;
-        self.blobs.remove(Shelf::Models, id).await?;
-        self.blobs.remove(Shelf::Predictions, id).await?;
-        self.database.forget_deleted().await
+        self.commit(transaction).await
     }
 }

@@ -122,8 +122,8 @@ impl Record for ModelOverview {
 macro_rules! select_experiments {
     ($condition:literal) => {
         concat!(
-            "SELECT e.*, m.id AS model_id, d.name AS dataset_name FROM experiments e
-             LEFT JOIN models m ON m.experiment_id = e.id LEFT JOIN datasets d ON d.id = e.dataset_id ",
+            "SELECT e.*, d.name AS dataset_name FROM experiments e
+             LEFT JOIN datasets d ON d.id = e.dataset_id ",
             $condition
         )
     };

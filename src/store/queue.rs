@@ -1,19 +1,15 @@
-//! The queue: who goes next, claiming, and taking back the work of workers that have died.
+//! The queue: who goes next, and claiming.
 //!
 //! Each sweep is a lane, and the lone experiments together are another. A lane's experiments have consecutive
 //! turns, starting from the turn being served, so the lanes alternate however long each is.
-
-use std::time::Duration;
 
 use serde_json::{Map, Value};
 use sqlx::Row;
 
 use super::database::{Columns, Record, Transaction, to_json};
-use super::{Dataset, Experiment, Id, Lease, Notice, Result, Status, Store, StoreError, events, experiments};
+use super::lapses::SUSPECT;
+use super::{Claimant, Dataset, Experiment, Id, Lease, Notice, Result, Store, StoreError, events};
 use crate::evolve::Params;
-
-/// An experiment fails once this many of its workers have died, since it is then likely to be the cause.
-pub(super) const MAX_LAPSES: i64 = 5;
 
 /// An experiment that a worker has claimed.
 #[derive(Debug)]
@@ -48,8 +44,8 @@ pub(super) async fn enqueue(
 ) -> Result<Experiment> {
     let id = Id::fresh();
     let inserted = sqlx::query(
-        "INSERT INTO experiments (id, dataset_id, sweep_id, sweep_point, params, status, turn, created_at)
-         SELECT $1, datasets.id, $3, $4, $5, 'queued', $6, now_ms FROM datasets, clock WHERE datasets.id = $2",
+        "INSERT INTO experiments (id, dataset_id, sweep_id, sweep_point, params, status, turn, test_dataset_id, created_at)
+         SELECT $1, datasets.id, $3, $4, $5, 'queued', $6, $7, now_ms FROM datasets, clock WHERE datasets.id = $2",
     )
     .bind(id)
     .bind(dataset)
@@ -57,6 +53,7 @@ pub(super) async fn enqueue(
     .bind(sweep.map(|(_, point)| to_json(point)))
     .bind(to_json(params))
     .bind(turn)
+    .bind(params.test_dataset_id.as_ref().and_then(|id| id.parse::<Id>().ok()))
     .execute(&mut **transaction)
     .await?;
     if inserted.rows_affected() == 0 {
@@ -66,51 +63,52 @@ pub(super) async fn enqueue(
 }
 
 /// Puts a running experiment back at its old turn, and so at the front.
-pub(super) async fn requeue(transaction: &mut Transaction, id: Id, lapses: i64) -> Result<()> {
-    sqlx::query("UPDATE experiments SET status = 'queued', lease_until = NULL, lapses = lapses + $2 WHERE id = $1")
-        .bind(id)
-        .bind(lapses)
-        .execute(&mut **transaction)
-        .await?;
+pub(super) async fn requeue(transaction: &mut Transaction, id: Id) -> Result<()> {
+    let query = "UPDATE experiments SET status = 'queued', lease_until = NULL WHERE id = $1";
+    sqlx::query(query).bind(id).execute(&mut **transaction).await?;
     events::announce_status(transaction, id).await.map(drop)
 }
 
-/// Requeues or fails each experiment whose lease has run out, and returns them.
-async fn take_back_lapsed(transaction: &mut Transaction) -> Result<Vec<Id>> {
-    let query = "SELECT id, lapses FROM experiments, clock WHERE status = 'running' AND lease_until <= now_ms";
-    let lapsed: Vec<(Id, i64)> = sqlx::query_as(query).fetch_all(&mut **transaction).await?;
-    for &(id, lapses) in &lapsed {
-        tracing::warn!(experiment_id = %id, "the worker's lease ran out");
-        if lapses + 1 < MAX_LAPSES {
-            requeue(transaction, id, 1).await?;
-        } else {
-            let error = format!(
-                "the process died {MAX_LAPSES} times while running this experiment; it may be running out of memory"
-            );
-            experiments::end(transaction, id, Status::Failed, Some(&error)).await?;
-        }
+/// Suspects go first, and nothing starts beside one. A process runs one experiment of a sweep at a time,
+/// and keeps one of its slots from sweeps.
+async fn next_for(transaction: &mut Transaction, claimant: &Claimant) -> Result<Option<Id>> {
+    let query = "SELECT lapses, sweep_id FROM experiments WHERE status = 'running' AND holder = $1";
+    let held: Vec<(i64, Option<Id>)> = sqlx::query_as(query).bind(claimant.id).fetch_all(&mut **transaction).await?;
+    if held.iter().any(|&(lapses, _)| lapses >= SUSPECT) {
+        return Ok(None);
     }
-    Ok(lapsed.into_iter().map(|(id, _)| id).collect())
+    let query =
+        "SELECT id FROM experiments WHERE status = 'queued' AND lapses >= $1 ORDER BY lapses DESC, turn, id LIMIT 1";
+    if let Some(suspect) = sqlx::query_scalar(query).bind(SUSPECT).fetch_optional(&mut **transaction).await? {
+        return Ok(Some(suspect));
+    }
+    let sweeps = held.iter().filter(|(_, sweep)| sweep.is_some()).count();
+    let query = sqlx::query_scalar(
+        "SELECT id FROM experiments
+         WHERE status = 'queued' AND (sweep_id IS NULL OR ($2 = 1 AND sweep_id NOT IN (
+             SELECT sweep_id FROM experiments WHERE status = 'running' AND holder = $1 AND sweep_id IS NOT NULL)))
+         ORDER BY turn, id LIMIT 1",
+    );
+    let takes_a_sweep = sweeps == 0 || sweeps + 1 < claimant.slots;
+    Ok(query.bind(claimant.id).bind(i64::from(takes_a_sweep)).fetch_optional(&mut **transaction).await?)
 }
 
-async fn start_next(transaction: &mut Transaction, term: Duration) -> Result<Option<Job>> {
+async fn start_next(transaction: &mut Transaction, claimant: &Claimant) -> Result<Option<Job>> {
+    let Some(id) = next_for(transaction, claimant).await? else { return Ok(None) };
     let row = sqlx::query(
         "UPDATE experiments
-         SET status = 'running', attempt = attempt + 1, progress = NULL, notes = NULL,
-             started_at = (SELECT now_ms FROM clock), lease_until = (SELECT now_ms FROM clock) + $1
-         WHERE id = (SELECT id FROM experiments WHERE status = 'queued' ORDER BY turn, id LIMIT 1)
-         RETURNING id, attempt, dataset_id, params, finish_requested_at",
+         SET status = 'running', attempt = attempt + 1, holder = $2, claimed_at = (SELECT now_ms FROM clock),
+             started_at = COALESCE(started_at, (SELECT now_ms FROM clock)), lease_until = (SELECT now_ms FROM clock) + $3
+         WHERE id = $1 RETURNING attempt, dataset_id, params, finish_requested_at",
     )
-    .bind(term.as_millis() as i64)
-    .fetch_optional(&mut **transaction)
+    .bind(id)
+    .bind(claimant.id)
+    .bind(claimant.term.as_millis() as i64)
+    .fetch_one(&mut **transaction)
     .await?;
-    let Some(row) = row else { return Ok(None) };
-    let lease = Lease { experiment: row.try_get("id")?, attempt: row.try_get("attempt")?, term };
-    // The search starts afresh, so an earlier attempt's generations are not the history of its model.
-    events::forget_generations(transaction, lease.experiment).await?;
-    events::announce_status(transaction, lease.experiment).await?;
+    events::announce_status(transaction, id).await?;
     Ok(Some(Job {
-        lease,
+        lease: Lease { experiment: id, attempt: row.try_get("attempt")?, term: claimant.term },
         dataset_id: row.try_get("dataset_id")?,
         params: row.json("params"),
         finish_requested: row.optional_time("finish_requested_at")?.is_some(),
@@ -118,15 +116,19 @@ async fn start_next(transaction: &mut Transaction, term: Duration) -> Result<Opt
 }
 
 impl Store {
-    /// The experiment whose turn it is, under a lease that must be renewed within `term`.
-    pub async fn claim(&self, term: Duration) -> Result<Option<Job>> {
+    /// The experiment whose turn it is, under a lease that must be renewed within the claimant's term.
+    ///
+    /// `running` are those that the claimant is at work on. If it could not renew their leases, as on a full disk,
+    /// that is no reason for it to take them from itself.
+    pub async fn claim(&self, claimant: &Claimant, running: &[Id]) -> Result<Option<Job>> {
         let mut transaction = self.database.begin().await?;
-        let lapsed = take_back_lapsed(&mut transaction).await?;
-        let job = start_next(&mut transaction, term).await?;
-        transaction.commit().await?;
-        for id in lapsed.into_iter().chain(job.as_ref().map(|job| job.lease.experiment)) {
-            self.notices.send(Notice::Events(id));
+        let mut changed = self.take_back_lapsed(&mut transaction, claimant, running).await?;
+        let job = start_next(&mut transaction, claimant).await?;
+        changed.extend(job.as_ref().map(|job| job.lease.experiment));
+        if !changed.is_empty() {
+            self.commit(transaction).await?;
         }
+        changed.into_iter().for_each(|id| self.notices.send(Notice::Events(id)));
         Ok(job)
     }
 }

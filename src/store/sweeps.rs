@@ -10,8 +10,8 @@ use sqlx::any::AnyRow;
 use utoipa::ToSchema;
 
 use super::database::{Columns, Record, Transaction, to_json};
-use super::experiments::{self, select_experiments};
-use super::{Id, Notice, Page, PageRequest, Progress, Result, Status, Store, StoreError, queue};
+use super::experiments::select_experiments;
+use super::{Id, Notice, Page, PageRequest, Progress, Result, Status, Store, StoreError, events, queue};
 use crate::evolve::sweep::{Design, Plan};
 use crate::metrics::Estimate;
 
@@ -168,14 +168,14 @@ impl Store {
         }
         let query = "SELECT id FROM experiments WHERE sweep_id = $1 AND status IN ('queued', 'running')";
         let unfinished: Vec<Id> = sqlx::query_scalar(query).bind(id).fetch_all(&mut *transaction).await?;
-        for &experiment in &unfinished {
-            experiments::end(&mut transaction, experiment, Status::Cancelled, None).await?;
-        }
+        events::cancel_all(&mut transaction, id).await?;
+        let query = "DELETE FROM checkpoints WHERE experiment_id IN (SELECT id FROM experiments WHERE sweep_id = $1)";
+        sqlx::query(query).bind(id).execute(&mut *transaction).await?;
         let query = "UPDATE sweeps SET cancelled_at = (SELECT now_ms FROM clock) WHERE id = $1";
         sqlx::query(query).bind(id).execute(&mut *transaction).await?;
         transaction.commit().await?;
         unfinished.into_iter().for_each(|experiment| self.tell_cancelled(experiment));
-        Ok(())
+        self.clear_stashes().await
     }
 
     /// Deletes the sweep and its experiments. Their models stay.
@@ -186,6 +186,7 @@ impl Store {
             return Err(StoreError::Conflict(format!("the sweep is {status}; cancel it first")));
         }
         sqlx::query("DELETE FROM sweeps WHERE id = $1").bind(id).execute(&mut *transaction).await?;
-        Ok(transaction.commit().await?)
+        transaction.commit().await?;
+        self.forget_deleted().await
     }
 }

@@ -1,22 +1,30 @@
-//! One attempt at one experiment: a search on a blocking thread, a heartbeat that keeps its lease
-//! and passes on requests to stop, and the storing of how it ended.
+//! One attempt at one experiment: a search on a thread of its own, resumed from its checkpoint if it has one,
+//! a heartbeat that keeps its lease and passes on requests to stop, and the storing of how it ended.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use tokio::runtime::Handle;
+use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, Span};
 
-use super::Worker;
 use super::history::History;
+use super::stash::StoredStash;
 use super::training::{self, TrainingError};
-use crate::compute::Stop;
+use super::turns::Place;
+use super::{Shared, persist};
+use crate::compute::{Reservation, Stop, TrainingPool};
 use crate::data::Source;
-use crate::evolve::Run;
-use crate::store::{Job, Lease, Notice, Progress, Store, StoreError, Success};
+use crate::evolve::{Footprint, Params, Run, Search, SearchError, TooLarge};
+use crate::store::{Dataset, Job, Lease, Notice, Progress, Store, StoreError, Success};
 
 const HEARTBEATS_PER_TERM: u32 = 5;
+const MEMORY_POLL: Duration = Duration::from_millis(100);
+
+const STARTED_OVER: &str =
+    "The search started again from generation 0: its checkpoint was damaged or from another release.";
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {
@@ -24,101 +32,248 @@ enum Failure {
     Training(#[from] TrainingError),
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error(transparent)]
+    TooLarge(#[from] TooLarge),
+    #[error("the threads for training cannot be started: {0}")]
+    Threads(String),
     #[error("the search crashed, which is a bug; the server's log says where")]
     Panic,
+    /// The lease is lost or the process is stopping. It says nothing of the experiment.
+    #[error("abandoned")]
+    Abandoned,
 }
 
-/// The two ways to stop a search: with a model, or without.
-#[derive(Clone, Debug, Default)]
-struct Brake {
+impl From<SearchError> for Failure {
+    fn from(error: SearchError) -> Self {
+        Self::Training(error.into())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    shared: Arc<Shared>,
+    lease: Lease,
     stop: Stop,
+    /// Cancelled with the stop's abandoning, for what waits rather than polls.
     abandoned: CancellationToken,
+    /// Whether a request to finish can be passed on: not while that would cut the resuming of a search short.
+    may_finish: watch::Sender<bool>,
 }
 
-impl Brake {
-    fn abandon(&self) {
-        self.abandoned.cancel();
-        self.stop.request();
+/// A search that is ready for its next generation, with all that it holds.
+struct Underway {
+    search: Search,
+    started: Instant,
+    progress: Progress,
+    /// What the experiment's notes say beyond the search's own.
+    notes: Vec<String>,
+    memory: Reservation,
+    _place: Place,
+}
+
+impl Attempt {
+    pub(super) fn new(shared: Arc<Shared>, lease: Lease) -> Self {
+        let abandoned = shared.worker.shutdown.child_token();
+        Self { shared, lease, stop: Stop::default(), abandoned, may_finish: watch::Sender::new(false) }
     }
-}
 
-pub async fn run(worker: &Worker, job: Job, started: Instant) {
-    let (store, lease, brake) = (&worker.store, job.lease, Brake::default());
-    tracing::info!("started");
-    let heartbeat = keep_lease(store.clone(), lease, brake.clone(), job.finish_requested);
-    let _heartbeat = AbortOnDropHandle::new(tokio::spawn(heartbeat.in_current_span()));
-    let stored = match worker.shutdown.run_until_cancelled(search(worker, job, &brake, started)).await {
-        Some(searched) => conclude(store, lease, searched).await,
-        None => {
-            brake.abandon();
-            store.release(lease).await.map(|()| "handed back to the queue")
+    pub async fn run(self, job: Job) {
+        let (store, lease, started) = (self.store(), self.lease, Instant::now());
+        tracing::info!("started");
+        let _heartbeat = AbortOnDropHandle::new(tokio::spawn(self.clone().keep_lease().in_current_span()));
+        let stored = match self.conclude(self.search(job).await).await {
+            Some(stored) => stored,
+            None => store.release(lease).await.map(|()| "handed back to the queue"),
+        };
+        match stored {
+            Ok(ending) => tracing::info!(elapsed_s = started.elapsed().as_secs_f64(), "{ending}"),
+            Err(error @ StoreError::LeaseLost) => tracing::info!("stopped: {error}"),
+            Err(error) => tracing::error!(%error, "the ending is not stored; the experiment will resume"),
         }
-    };
-    match stored {
-        Ok(ending) => tracing::info!(elapsed_s = started.elapsed().as_secs_f64(), "{ending}"),
-        Err(error @ StoreError::LeaseLost) => tracing::info!("stopped: {error}"),
-        Err(error) => tracing::error!(%error, "the ending is not stored; the experiment will run again"),
-    }
-}
-
-/// Renews the lease until it is lost. A request to finish that came before the attempt is left to the search,
-/// which first needs a generation to keep.
-async fn keep_lease(store: Store, lease: Lease, brake: Brake, finish_came_before: bool) {
-    let mut stops = store.subscribe(Notice::Stop(lease.experiment));
-    loop {
-        match store.heartbeat(lease).await {
-            Ok(finish_requested) if finish_requested && !finish_came_before => brake.stop.request(),
-            Ok(_) => {}
-            Err(StoreError::LeaseLost) => return brake.abandon(),
-            Err(error) => tracing::warn!(%error, "a heartbeat failed"),
+        if let Err(error) = store.clear_stashes().await {
+            tracing::warn!(%error, "stashed learners are left to be collected");
         }
-        stops.wait(lease.term / HEARTBEATS_PER_TERM).await;
     }
-}
 
-/// Returns only when the search's thread has, so that a worker never has two searches running.
-async fn search(worker: &Worker, job: Job, brake: &Brake, started: Instant) -> Result<Success, Failure> {
-    let params = job.params?;
-    let options = worker.store.dataset_options(job.dataset_id).await?;
-    let (path, limits) = (worker.store.dataset_file(job.dataset_id), worker.limits.clone());
-    let run = Run { pool: worker.pool.clone(), stop: brake.stop.clone(), started };
-    let (history, ended) = (Arc::new(History::new(&params)), CancellationToken::new());
-    let thread = tokio::task::spawn_blocking({
-        let (history, brake, span, ended) = (history.clone(), brake.clone(), Span::current(), ended.clone());
-        move || {
-            let (_span, ended) = (span.enter(), ended.drop_guard());
-            let mut progress = Progress::default();
-            let search = training::evolve(Source::Path(&path), &options, &limits, params, run, |generation, notes| {
-                progress = history.add(generation, notes);
-                if job.finish_requested {
-                    brake.stop.request();
-                }
-            })?;
-            // The last generations are committed while the model is made.
-            drop(ended);
-            if brake.abandoned.is_cancelled() {
-                return Err(Failure::Store(StoreError::LeaseLost));
+    /// Stores how the search ended. None if the attempt was abandoned before that could be done.
+    async fn conclude(&self, searched: Result<Success, Failure>) -> Option<Result<&'static str, StoreError>> {
+        let (store, lease) = (self.store(), self.lease);
+        let failure = match searched {
+            Ok(success) => match persist(&self.abandoned, || store.succeed(lease, &success)).await? {
+                Ok(()) => return Some(Ok("succeeded")),
+                Err(error) => error.into(),
+            },
+            Err(Failure::Abandoned) => return None,
+            Err(failure) => failure,
+        };
+        // The reason may quote cells, so it goes to the experiment's record and not to the log.
+        let reason = failure.to_string();
+        Some(persist(&self.abandoned, || store.fail(lease, &reason)).await?.map(|()| "failed"))
+    }
+
+    async fn persist<T, F>(&self, call: impl Fn() -> F) -> Result<T, Failure>
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        Ok(persist(&self.abandoned, call).await.ok_or(Failure::Abandoned)??)
+    }
+
+    fn store(&self) -> &Store {
+        &self.shared.worker.store
+    }
+
+    /// Renews the lease until it is lost.
+    async fn keep_lease(self) {
+        let (store, lease) = (self.store(), self.lease);
+        let (mut stops, mut may_finish) =
+            (store.subscribe(Notice::Stop(lease.experiment)), self.may_finish.subscribe());
+        let mut must_finish = false;
+        loop {
+            match store.heartbeat(lease).await {
+                Ok(finish_requested) => must_finish = finish_requested,
+                Err(StoreError::LeaseLost) => return self.abandoned.cancel(),
+                Err(error) => tracing::warn!(%error, "a heartbeat failed"),
             }
-            let outcome = search.finish().map_err(TrainingError::from)?;
-            Ok(Success::of(
-                &outcome,
-                &Progress { fraction: 1.0, elapsed_s: started.elapsed().as_secs_f64(), ..progress },
-            ))
+            if must_finish && *may_finish.borrow_and_update() {
+                self.stop.request();
+            }
+            tokio::select! {
+                () = stops.wait(lease.term / HEARTBEATS_PER_TERM) => {}
+                _ = may_finish.changed(), if must_finish => {}
+            }
         }
-    });
-    let (written, searched) = tokio::join!(history.write(&worker.store, job.lease, &ended), thread);
-    written?;
-    searched.map_err(|_| Failure::Panic)?
+    }
+
+    /// The outcome of `work`, unless the attempt is abandoned first. A thread that is left behind stops at its
+    /// next poll, and can store nothing.
+    async fn unless_abandoned<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        let done = self.abandoned.run_until_cancelled(work).await;
+        if self.abandoned.is_cancelled() {
+            self.stop.abandon();
+        }
+        done.unwrap_or(Err(Failure::Abandoned))
+    }
+
+    async fn search(&self, job: Job) -> Result<Success, Failure> {
+        let (store, lease, finish_requested) = (self.store(), self.lease, job.finish_requested);
+        let params = job.params?;
+        let history = Arc::new(History::new(&params));
+        let prepared = async {
+            let dataset = self.persist(|| store.dataset(job.dataset_id)).await?;
+            self.prepare(dataset, params, finish_requested).await
+        };
+        let (underway, stash) = self.unless_abandoned(prepared).await?;
+
+        let ended = self.abandoned.child_token();
+        let thread = on_a_thread({
+            let (attempt, history, ended) = (self.clone(), history.clone(), ended.clone());
+            move || attempt.evolve(underway, &history, finish_requested, ended)
+        });
+        // The last generations are committed while the model is made, and also when the process is stopping.
+        let written = async {
+            history.write(store, lease, stash, &ended).await;
+            let _ = history.commit(store, lease).await;
+        };
+        let ((), searched) = tokio::join!(written, self.unless_abandoned(thread));
+        self.persist(|| history.commit(store, lease)).await?;
+        searched
+    }
+
+    /// Waits for memory, reads the table, and takes the search to its checkpoint.
+    async fn prepare(
+        &self,
+        dataset: Dataset,
+        params: Params,
+        finish_requested: bool,
+    ) -> Result<(Underway, StoredStash), Failure> {
+        let (store, lease, worker) = (self.store(), self.lease, &self.shared.worker);
+        let memory = self.reserve(Footprint::within(&worker.memory, &params, &dataset.profile)?.bytes()).await;
+        let path = self.persist(|| store.checked_dataset_file(dataset.id)).await?;
+        let saved = self.persist(|| store.checkpoint(lease.experiment)).await?;
+        let mut progress = self.persist(|| store.experiment(lease.experiment)).await?.progress;
+        let mut stash = StoredStash::new(store.clone(), lease, self.persist(|| store.stash(lease.experiment)).await?);
+        // A request that came before the attempt waits for a generation to keep.
+        self.may_finish.send_replace(saved.is_none() && !finish_requested);
+
+        let pool = TrainingPool::new(Some(worker.memory.threads()));
+        let (pool, started) = (pool.map_err(|error| Failure::Threads(error.to_string()))?, Instant::now());
+        let (run, limits) = (Run { pool, stop: self.stop.clone(), started }, worker.limits.clone());
+        let place = self.shared.turns.join(&self.stop);
+        let (search, memory, stash, resumed) = on_a_thread(move || {
+            let mut search = training::begin(Source::Path(&path), &dataset.options, &limits, params, run)?;
+            search.keep_within(memory.spare());
+            let resumed = saved.map(|saved| search.resume(&saved, &mut stash));
+            Ok((search, memory, stash, resumed))
+        })
+        .await?;
+
+        let mut notes = Vec::new();
+        match resumed {
+            Some(Ok(())) if finish_requested => self.stop.request(),
+            Some(Ok(())) => tracing::info!(generation = progress.generation, "resumed"),
+            None if progress.generation.is_none() => {}
+            Some(Err(_)) | None => {
+                tracing::warn!("the checkpoint cannot be used, so the search starts again");
+                self.persist(|| store.start_over(lease)).await?;
+                (progress, notes) = (Progress::default(), vec![STARTED_OVER.to_owned()]);
+            }
+        }
+        self.may_finish.send_replace(!finish_requested);
+        Ok((Underway { search, started, progress, notes, memory, _place: place }, stash))
+    }
+
+    async fn reserve(&self, bytes: usize) -> Reservation {
+        let _first_in_line = self.shared.memory_line.lock().await;
+        loop {
+            if let Some(reservation) = self.shared.worker.memory.reserve(bytes) {
+                return reservation;
+            }
+            tokio::time::sleep(MEMORY_POLL).await;
+        }
+    }
+
+    /// Runs the generations, cancels `ended`, and makes the model.
+    fn evolve(
+        &self,
+        underway: Underway,
+        history: &History,
+        finish_requested: bool,
+        ended: CancellationToken,
+    ) -> Result<Success, Failure> {
+        let ended = ended.drop_guard();
+        let Underway { mut search, started, mut progress, notes, mut memory, _place } = underway;
+        let mut known_trials = search.trials();
+        // A generation that was cut short by abandoning is not the one that an undisturbed search would have had.
+        while let Some(generation) = search.step()?.filter(|_| !self.stop.is_abandoned()) {
+            progress = history.add(&generation, [search.notes(), &notes].concat(), search.checkpoint(known_trials));
+            known_trials = search.trials();
+            search.keep_within(memory.spare());
+            memory.report(search.learner_bytes());
+            if finish_requested {
+                self.stop.request();
+            }
+        }
+        drop(ended);
+        if self.stop.is_abandoned() {
+            return Err(Failure::Abandoned);
+        }
+        let mut outcome = search.finish()?;
+        outcome.notes.extend(notes);
+        Ok(Success::of(&outcome, &Progress { fraction: 1.0, elapsed_s: self.stop.seconds_since(started), ..progress }))
+    }
 }
 
-async fn conclude(store: &Store, lease: Lease, searched: Result<Success, Failure>) -> Result<&'static str, StoreError> {
-    let failure = match searched {
-        Ok(success) => match store.succeed(lease, &success).await {
-            Ok(()) => return Ok("succeeded"),
-            Err(error) => error.into(),
-        },
-        Err(failure) => failure,
+async fn on_a_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
+    let (span, runtime, (sender, outcome)) = (Span::current(), Handle::current(), oneshot::channel());
+    let thread = move || {
+        let _runtime = runtime.enter();
+        let _ = sender.send(span.in_scope(work));
     };
-    // The reason may quote cells, so it goes to the experiment's record and not to the log.
-    store.fail(lease, &failure.to_string()).await.map(|()| "failed")
+    std::thread::Builder::new()
+        .name("search".into())
+        .spawn(thread)
+        .map_err(|error| Failure::Threads(error.to_string()))?;
+    outcome.await.map_err(|_| Failure::Panic)?
 }

@@ -1,48 +1,105 @@
-//! Workers take experiments from the queue, run them on blocking threads, and store what comes of them.
+//! The worker takes experiments from the queue, runs them on threads of their own, and stores what comes of them.
 
 mod attempt;
 mod history;
+mod stash;
+#[cfg(test)]
+mod tests;
 pub mod training;
+mod turns;
 
-use std::time::{Duration, Instant};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
 
+use tokio::sync::Mutex;
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use crate::compute::TrainingPool;
+use self::attempt::Attempt;
+use self::turns::Turns;
+use crate::compute::Memory;
 use crate::data::Limits;
-use crate::store::{Notice, Store};
+use crate::store::{Id, Notice, Store, StoreError};
 
-/// How often an idle worker looks for what no notice tells of: lapsed leases, and work queued by other processes.
+/// How often the worker looks for what no notice tells of: lapsed leases, and work queued by other processes.
 const POLL: Duration = Duration::from_secs(1);
+/// The pause before a call to the store that failed is made again. It doubles from the one to the other.
+const FIRST_RETRY: Duration = Duration::from_millis(20);
+const LAST_RETRY: Duration = Duration::from_secs(5);
 
-/// Runs one experiment at a time. Its clones share the training threads.
-#[derive(Clone, Debug)]
+/// One for each process.
+#[derive(Debug)]
 pub struct Worker {
     pub store: Store,
-    pub pool: TrainingPool,
+    /// How many experiments it runs at once.
+    pub slots: usize,
+    pub memory: Memory,
     pub limits: Limits,
-    /// How long the worker may be silent before its experiment is taken from it.
+    /// How long the worker may be silent before its experiments are taken from it.
     pub lease_term: Duration,
     pub shutdown: CancellationToken,
 }
 
+/// What the attempts of one worker have in common.
+#[derive(Debug)]
+struct Shared {
+    worker: Worker,
+    turns: Turns,
+    /// Held by the one attempt that is next to get memory, so that small ones cannot keep a large one waiting.
+    memory_line: Mutex<()>,
+}
+
 impl Worker {
-    /// Returns after shutdown, with its experiment handed back to the queue.
+    /// Returns after shutdown, with its experiments checkpointed and handed back to the queue.
     pub async fn run(self) {
-        let mut queued = self.store.subscribe(Notice::Queued);
-        while !self.shutdown.is_cancelled() {
-            let started = Instant::now();
-            match self.store.claim(self.lease_term).await {
-                Ok(Some(job)) => {
-                    let span = tracing::error_span!("experiment", experiment_id = %job.lease.experiment);
-                    attempt::run(&self, job, started).instrument(span).await;
-                    continue;
+        let (store, slots, shutdown) = (self.store.clone(), self.slots, self.shutdown.clone());
+        let enlist = persist(&shutdown, || async { store.enlist(self.lease_term, slots) });
+        let Some(Ok(claimant)) = enlist.await else { return };
+        let shared = Arc::new(Shared { worker: self, turns: Turns::default(), memory_line: Mutex::default() });
+        let _turns = AbortOnDropHandle::new(tokio::spawn(shared.turns.clone().rotate()));
+        let mut queued = store.subscribe(Notice::Queued);
+        let (mut attempts, mut running) = (JoinSet::new(), HashMap::<_, Id>::new());
+        while !shutdown.is_cancelled() {
+            if attempts.len() < slots {
+                match store.claim(&claimant, &Vec::from_iter(running.values().copied())).await {
+                    Ok(Some(job)) => {
+                        let (id, attempt) = (job.lease.experiment, Attempt::new(shared.clone(), job.lease));
+                        let span = tracing::error_span!("experiment", experiment_id = %id);
+                        running.insert(attempts.spawn(attempt.run(job).instrument(span)).id(), id);
+                        continue;
+                    }
+                    Ok(None) => {}
+                    Err(error) => tracing::error!(%error, "cannot take from the queue"),
                 }
-                Ok(None) => {}
-                Err(error) => tracing::error!(%error, "cannot read the queue"),
             }
-            self.shutdown.run_until_cancelled(queued.wait(POLL)).await;
+            tokio::select! {
+                Some(ended) = attempts.join_next_with_id() => {
+                    running.remove(&ended.map_or_else(|crash| crash.id(), |(task, ())| task));
+                }
+                () = queued.wait(POLL) => {}
+                () = shutdown.cancelled() => {}
+            }
         }
+        while attempts.join_next().await.is_some() {}
+    }
+}
+
+/// Makes the call until the store answers it, or gives None once `given_up`.
+/// A full disk, say, then delays an experiment and does not lose it.
+async fn persist<T, F>(given_up: &CancellationToken, call: impl Fn() -> F) -> Option<Result<T, StoreError>>
+where
+    F: Future<Output = Result<T, StoreError>>,
+{
+    let mut pause = FIRST_RETRY;
+    loop {
+        match call().await {
+            Err(error) if error.may_pass() => tracing::warn!(%error, "waiting for the store"),
+            answer => return Some(answer),
+        }
+        given_up.run_until_cancelled(tokio::time::sleep(pause)).await?;
+        pause = (2 * pause).min(LAST_RETRY);
     }
 }

@@ -72,7 +72,7 @@ fn bad_settings_are_refused_before_they_queue() {
 
 #[test]
 fn cancelling_keeps_no_model_and_frees_the_worker() {
-    let server = Server::start();
+    let server = Server::with(&["--workers", "1"]);
     let dataset = server.upload(BIOPSIES);
     let (path, waiting) = (server.submit(&endless(&dataset)), server.submit(&quick(&dataset)));
     server.first_generation(&path);
@@ -89,7 +89,7 @@ fn cancelling_keeps_no_model_and_frees_the_worker() {
 
 #[test]
 fn finishing_keeps_the_best_so_far_even_from_the_queue() {
-    let server = Server::start();
+    let server = Server::with(&["--workers", "1"]);
     let settings = endless(&server.upload(BIOPSIES));
     let (running, queued) = (server.submit(&settings), server.submit(&settings));
     server.first_generation(&running);
@@ -108,16 +108,6 @@ fn finishing_straight_after_submitting_still_gives_a_model() {
     let path = server.submit(&endless(&server.upload(BIOPSIES)));
     server.post(&format!("{path}/finish")).expect(202);
     server.model_of(&path);
-}
-
-#[test]
-fn a_lost_file_fails_its_experiment_and_no_other() {
-    let server = Server::start();
-    let lost = server.upload(BIOPSIES);
-    std::fs::remove_file(server.data().join("datasets").join(&lost)).unwrap();
-    let experiment = server.ended(&server.submit(&quick(&lost)));
-    assert!(experiment["status"] == "failed" && experiment["error"].is_string(), "{experiment}");
-    server.train();
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod access;
 mod backup;
 mod command_line;
+mod continuing;
 mod datasets;
 mod experiments;
 mod explanations;
@@ -17,8 +18,10 @@ mod pages;
 mod process;
 mod reading;
 mod readme;
+mod resources;
 mod restarts;
 mod server;
 mod sessions;
+mod soak;
 mod sweeps;
 mod tokens;

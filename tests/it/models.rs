@@ -84,5 +84,6 @@ fn a_damaged_model_file_is_reported_and_can_be_deleted() {
     let model = server.train();
     std::fs::write(server.data().join(model.trim_start_matches("/v1/")), "torn").unwrap();
     server.predict(&model, BIOPSY).problem(500, "damaged");
+    server.get(&format!("{model}/file")).problem(500, "damaged");
     server.delete(&model).expect(204);
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::{Draft, Gene, GeneSpace, Subset};
+use crate::compute::Stop;
 use crate::evolve::task::Task;
 use crate::evolve::training::{Report, Split};
 use crate::features::{Derivation, FeatureKind};
@@ -15,6 +16,9 @@ use crate::learners::{Family, Shape};
 
 /// No learner is cut below this many training rows.
 const FEWEST_ROWS: usize = 200;
+
+/// For each family, decayed sums of what its genes took and of what was expected.
+pub type Pace = BTreeMap<Family, (f64, f64)>;
 
 #[derive(Debug)]
 pub struct Budget {
@@ -26,6 +30,7 @@ pub struct Budget {
     predicted_rows: f64,
     most_per_fit: f64,
     deadline: Option<Instant>,
+    clock: Stop,
     threads: f64,
     /// How many threads one gene can keep busy.
     threads_per_gene: f64,
@@ -33,12 +38,11 @@ pub struct Budget {
     total: f64,
     /// What all learners have taken so far.
     pub spent: f64,
-    /// For each family, decayed sums of what its genes took and of what was expected.
-    pace: BTreeMap<Family, (f64, f64)>,
+    pub pace: Pace,
 }
 
 impl Budget {
-    pub fn new(task: &Task, split: &Split, deadline: Option<Instant>, threads: usize) -> Self {
+    pub fn new(task: &Task, split: &Split, deadline: Option<Instant>, clock: &Stop, threads: usize) -> Self {
         let kinds = task.frame.kinds();
         let fitted = || split.folds.iter().chain(&split.refit).map(|fold| fold.train.len());
         let budget = Self {
@@ -49,6 +53,7 @@ impl Budget {
             predicted_rows: split.folds.iter().map(|fold| fold.held_out.len() as f64).sum(),
             most_per_fit: task.params.max_fit_ms.map_or(f64::INFINITY, |milliseconds| milliseconds * 1e6),
             deadline,
+            clock: clock.clone(),
             threads: threads as f64,
             threads_per_gene: (split.folds.len() * split.threads_per_fit(threads)) as f64,
             total: 0.0,
@@ -61,7 +66,7 @@ impl Budget {
     /// The work that all threads can still do, in nanoseconds. Infinite with no time limit.
     fn left(&self) -> f64 {
         self.deadline.map_or(f64::INFINITY, |deadline| {
-            deadline.saturating_duration_since(Instant::now()).as_nanos() as f64 * self.threads
+            deadline.saturating_duration_since(self.clock.now()).as_nanos() as f64 * self.threads
         })
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rand::RngExt;
 use rand::seq::IndexedRandom;
+use serde::{Deserialize, Serialize};
 
 use super::{Draft, Gene, GeneSpace};
 use crate::compute::Generator;
@@ -15,7 +16,7 @@ use crate::learners::Family;
 /// What is left of a family's record after each generation.
 const MEMORY: f64 = 0.85;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 struct Record {
     /// Its learners' share of the population's ensembles.
     share: f64,
@@ -25,7 +26,7 @@ struct Record {
     trials: f64,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Guide {
     records: BTreeMap<Family, Record>,
 }

@@ -8,10 +8,10 @@ mod space;
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Deserializer, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-pub use budget::Budget;
+pub use budget::{Budget, Pace};
 pub use guide::Guide;
 pub use portfolio::{plain_logistic, portfolio};
 pub use space::GeneSpace;
@@ -20,7 +20,7 @@ use crate::features::Derivation;
 use crate::learners::{Family, Hyperparameters, Recipe};
 
 /// A hash of the whole recipe, the same in every run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct GeneId(pub u64);
 
 impl std::fmt::Display for GeneId {
@@ -29,7 +29,7 @@ impl std::fmt::Display for GeneId {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Subset {
     All,
     /// Ascending.
@@ -39,7 +39,7 @@ pub enum Subset {
 }
 
 /// A gene that is still being put together.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Draft {
     pub family: Family,
     pub params: Hyperparameters,
@@ -78,11 +78,24 @@ impl Draft {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize)]
 pub struct Gene {
     pub id: GeneId,
+    #[serde(skip)]
     pub recipe: Recipe,
     draft: Draft,
+}
+
+impl<'de> Deserialize<'de> for Gene {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Stored {
+            id: GeneId,
+            draft: Draft,
+        }
+        let Stored { id, draft } = Stored::deserialize(deserializer)?;
+        Ok(Self { id, recipe: Recipe::new(draft.family, &draft.params).map_err(serde::de::Error::custom)?, draft })
+    }
 }
 
 impl std::ops::Deref for Gene {

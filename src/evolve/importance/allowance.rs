@@ -28,7 +28,7 @@ pub struct Allowance {
 impl Allowance {
     /// For a search that began at `started`. Only a request on `stop` counts, not its deadline.
     pub fn new(lab: &Lab, started: Instant, stop: &Stop) -> Self {
-        let (began, limit) = (Instant::now(), lab.task.params.time_limit_s);
+        let (began, limit) = (stop.now(), lab.task.params.time_limit_s);
         let in_time = limit.map(|limit| {
             let end = started + Duration::from_secs_f64(LATEST * limit);
             end.min(began + began.saturating_duration_since(started).mul_f64(SHARE)).max(began + LEAST)
@@ -45,7 +45,11 @@ impl Allowance {
 
     /// What came before the first probe says nothing of their pace.
     pub(super) fn begin(&mut self) {
-        self.began = Instant::now();
+        self.began = self.stop.now();
+    }
+
+    fn elapsed(&self) -> Duration {
+        self.stop.now() - self.began
     }
 
     pub(super) fn is_untouched(&self) -> bool {
@@ -61,8 +65,7 @@ impl Allowance {
         const PLANNED: f64 = 0.9;
         let Some(deadline) = self.deadline else { return self.work };
         let nanoseconds = |span: Duration| span.as_nanos().max(1) as f64;
-        let pace =
-            if self.is_untouched() { self.threads as f64 } else { self.spent / nanoseconds(self.began.elapsed()) };
+        let pace = if self.is_untouched() { self.threads as f64 } else { self.spent / nanoseconds(self.elapsed()) };
         self.work.min(PLANNED * pace * nanoseconds(deadline.saturating_duration_since(self.began)))
     }
 
@@ -71,7 +74,8 @@ impl Allowance {
     }
 
     pub(super) fn check(&self) -> Result<(), Interrupted> {
-        let is_late = self.deadline.is_some_and(|deadline| Instant::now() >= deadline);
-        if is_late || (self.stop.is_requested() && self.began.elapsed() > GRACE) { Err(Interrupted) } else { Ok(()) }
+        self.stop.until_abandoned().check()?;
+        let is_late = self.deadline.is_some_and(|deadline| self.stop.now() >= deadline);
+        if is_late || (self.stop.is_requested() && self.elapsed() > GRACE) { Err(Interrupted) } else { Ok(()) }
     }
 }

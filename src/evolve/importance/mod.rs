@@ -18,6 +18,7 @@ use probes::{Probe, Prober};
 use super::genome::Shares;
 use super::lab::Lab;
 use crate::features::relevance;
+use crate::learners::FitError;
 use crate::metrics::Estimate;
 use crate::model::{ColumnImportance, Importance, Model};
 
@@ -49,10 +50,10 @@ struct Study<'a> {
 }
 
 /// `model` is made of `shares`, in their order. Call it inside the pool.
-pub fn measure(lab: &Lab, shares: &Shares, model: &Model, allowance: Allowance) -> Importance {
+pub fn measure(lab: &Lab, shares: &Shares, model: &Model, allowance: Allowance) -> Result<Importance, FitError> {
     let began = Instant::now();
     let draws = Draws::new(&lab.archive.split.truth, lab.task.seed("importance"));
-    let (prober, spans) = (Prober::new(lab, shares, model, &draws), model.encoder.spans());
+    let (prober, spans) = (Prober::new(lab, shares, model, &draws)?, model.encoder.spans());
     let column =
         |(at, features)| Column { features, cost: prober.cost(at), reached: 0, rises: Vec::new(), estimate: None };
     let columns = spans.into_iter().enumerate().map(column).collect();
@@ -62,7 +63,7 @@ pub fn measure(lab: &Lab, shares: &Shares, model: &Model, allowance: Allowance) 
     study.survey(&order);
     study.refine();
     tracing::debug!(seconds = began.elapsed().as_secs_f64(), "measured importance");
-    study.report(model)
+    Ok(study.report(model))
 }
 
 impl Study<'_> {

@@ -2,6 +2,7 @@
 //! A member that does not read the column keeps its prediction from the archive.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use ndarray::{Array2, Axis};
 use rayon::prelude::*;
@@ -13,8 +14,9 @@ use crate::evolve::genome::Shares;
 use crate::evolve::lab::Lab;
 use crate::evolve::training::{Entry, Split};
 use crate::features::Frame;
+use crate::learners::FitError;
 use crate::metrics::Probabilities;
-use crate::model::Model;
+use crate::model::{FoldModel, Model};
 
 /// Keeps one sure and wrong prediction from outweighing all others.
 const LEAST_PROBABILITY: f32 = 1e-6;
@@ -28,6 +30,7 @@ pub struct Probe {
 
 struct Reader<'a> {
     entry: &'a Entry,
+    folds: Arc<[FoldModel]>,
     /// For each column, whether any of its folds reads it.
     reads: Vec<bool>,
     /// The work of predicting one row.
@@ -46,15 +49,17 @@ pub struct Prober<'a> {
 }
 
 impl<'a> Prober<'a> {
-    pub fn new(lab: &'a Lab, shares: &Shares, model: &'a Model, draws: &'a Draws) -> Self {
+    pub fn new(lab: &'a Lab, shares: &Shares, model: &'a Model, draws: &'a Draws) -> Result<Self, FitError> {
         let (frame, split, spans) = (&*lab.task.frame, &lab.archive.split, model.encoder.spans());
         let reader = |entry: &'a Entry| {
+            let folds = entry.models(&lab.judge())?.folds;
             let mut is_read = vec![false; frame.features().len()];
-            entry.folds.iter().flat_map(|fold| fold.inputs.sources()).for_each(|at| is_read[at as usize] = true);
+            folds.iter().flat_map(|fold| fold.inputs.sources()).for_each(|at| is_read[at as usize] = true);
             let reads = spans.iter().map(|span| is_read[span.clone()].contains(&true)).collect();
-            Reader { entry, reads, cost: lab.budget.per_prediction(&entry.gene) }
+            Ok(Reader { entry, folds, reads, cost: lab.budget.per_prediction(&entry.gene) })
         };
-        let members = shares.iter().map(|(gene, _)| reader(lab.archive.entry(gene))).collect();
+        let members =
+            shares.iter().map(|(gene, _)| reader(lab.archive.entry(gene))).collect::<Result<_, FitError>>()?;
         let (mut folds, mut repeat_of) = (vec![0; split.scored.len() * split.repeats], vec![0; split.scored.len()]);
         for (number, fold) in split.folds.iter().enumerate() {
             for place in fold.places.iter().map(|&place| place as usize) {
@@ -62,7 +67,7 @@ impl<'a> Prober<'a> {
                 repeat_of[place] += 1;
             }
         }
-        Self { frame, split, model, draws, spans, members, folds }
+        Ok(Self { frame, split, model, draws, spans, members, folds })
     }
 
     /// The work of one probe of a column.
@@ -138,7 +143,7 @@ impl<'a> Prober<'a> {
                 continue;
             }
             let some = (read.len() < probes.len()).then(|| all.select(Axis(0), &read));
-            let (matrix, model) = (some.as_ref().unwrap_or(&all).as_standard_layout(), &member.entry.folds[fold]);
+            let (matrix, model) = (some.as_ref().unwrap_or(&all).as_standard_layout(), &member.folds[fold]);
             let is_needed = |key: &_| model.inputs.derivations().any(|derivation| derivation.key() == Some(key));
             let tables = self.model.groups.iter().filter(|table| is_needed(&table.key));
             let part =

@@ -3,6 +3,7 @@
 mod explanations;
 mod honesty;
 mod loop_rules;
+mod recovery;
 mod settings;
 mod variants;
 

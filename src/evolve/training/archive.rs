@@ -1,90 +1,46 @@
-//! Every learner that is fully trained on the current split: its out-of-fold predictions and its
-//! fold models. Bounded in bytes, except for the learners that the search still relies on.
+//! Every learner that is fully trained on the current split. Which learners it holds never depends on the
+//! machine; only whether it also holds their models does.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::Split;
+use super::{Entry, Split};
 use crate::evolve::genes::{Gene, GeneId};
 use crate::evolve::genome::Shares;
 use crate::learners::Family;
-use crate::metrics::{Metric, Probabilities};
-use crate::model::FoldModel;
+use crate::metrics::Probabilities;
 
-const BUDGET_BYTES: usize = 768 << 20;
+/// Learners that are out of use are forgotten while all together are larger than this.
+pub const AMPLE_BYTES: usize = 768 << 20;
+/// Or while there are more of them than this.
+pub const MOST_IDLE: usize = 256;
 
 #[derive(Debug)]
-pub struct Entry {
-    pub gene: Arc<Gene>,
-    pub folds: Arc<[FoldModel]>,
-    /// The fit on all rows, where the split has one.
-    pub refit: Option<Arc<[FoldModel]>>,
-    /// For the split's scored rows, averaged over its repeats.
-    pub predictions: Probabilities,
-    /// The probability of each row's own class.
-    pub hits: Vec<f32>,
-    /// Alone, by the experiment's metric.
-    pub score: f64,
-    pub log_loss: f64,
+pub struct Filed {
+    pub entry: Arc<Entry>,
     /// The last generation in which it was new or in use.
     pub last_used: u32,
-}
-
-impl Entry {
-    pub fn new(
-        gene: Arc<Gene>,
-        folds: Vec<FoldModel>,
-        by_fold: &[Probabilities],
-        split: &Split,
-        metric: Metric,
-    ) -> Self {
-        let truth = &split.truth;
-        let mut predictions = Probabilities::zeros(truth.rows(), truth.classes);
-        for (fold, predicted) in split.folds.iter().zip(by_fold) {
-            for class in 0..truth.classes {
-                let total = predictions.class_mut(class);
-                fold.places
-                    .iter()
-                    .zip(predicted.class(class))
-                    .for_each(|(&place, p)| total[place as usize] += p / split.repeats as f32);
-            }
-        }
-        let (score, log_loss) = (metric.score(truth, &predictions), Metric::LogLoss.score(truth, &predictions));
-        Self {
-            gene,
-            folds: folds.into(),
-            refit: None,
-            hits: truth.hits(&predictions),
-            predictions,
-            score,
-            log_loss,
-            last_used: 0,
-        }
-    }
-
-    /// The models whose mean predicts new rows.
-    pub fn serving(&self) -> &Arc<[FoldModel]> {
-        self.refit.as_ref().unwrap_or(&self.folds)
-    }
-
-    fn bytes(&self) -> usize {
-        size_of_val(self.predictions.values())
-            + size_of_val(self.hits.as_slice())
-            + self.folds.iter().chain(self.refit.as_deref().into_iter().flatten()).map(FoldModel::bytes).sum::<usize>()
-    }
 }
 
 #[derive(Debug)]
 pub struct Archive {
     pub split: Split,
-    entries: BTreeMap<GeneId, Entry>,
+    entries: BTreeMap<GeneId, Filed>,
     /// Learners that failed or lost their race. They are not tried again.
-    rejected: BTreeSet<GeneId>,
+    pub rejected: BTreeSet<GeneId>,
+    /// The most bytes of models that it holds.
+    model_budget: usize,
 }
 
 impl Archive {
     pub fn new(split: Split) -> Self {
-        Self { split, entries: BTreeMap::new(), rejected: BTreeSet::new() }
+        Self { split, entries: BTreeMap::new(), rejected: BTreeSet::new(), model_budget: usize::MAX }
+    }
+
+    /// An empty archive for another split, with the memory that this one leaves.
+    pub fn successor(&self, split: Split) -> Self {
+        Self { model_budget: self.room(), ..Self::new(split) }
     }
 
     pub fn has(&self, gene: &Gene) -> bool {
@@ -97,15 +53,19 @@ impl Archive {
 
     /// The gene must be in the archive.
     pub fn entry(&self, gene: &Gene) -> &Entry {
-        &self.entries[&gene.id]
+        &self.entries[&gene.id].entry
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.filed().map(|filed| &*filed.entry)
+    }
+
+    pub fn filed(&self) -> impl Iterator<Item = &Filed> {
         self.entries.values()
     }
 
-    pub(super) fn insert(&mut self, entry: Entry, generation: u32) {
-        self.entries.insert(entry.gene.id, Entry { last_used: generation, ..entry });
+    pub(super) fn insert(&mut self, entry: Entry, last_used: u32) {
+        self.entries.insert(entry.gene.id, Filed { entry: Arc::new(entry), last_used });
     }
 
     pub(super) fn reject(&mut self, gene: &Gene) {
@@ -127,23 +87,51 @@ impl Archive {
         self.best_first().filter(|gene| gene.family == family).take(count).collect()
     }
 
-    /// Forgets the learners longest out of use until at most `most` remain, within the byte budget.
+    /// Forgets the learners longest out of use until at most `most` remain, within the bounds above.
     pub fn tidy(&mut self, in_use: &BTreeSet<GeneId>, generation: u32, most: usize) {
         let mut idle = Vec::new();
-        for (id, entry) in &mut self.entries {
+        for (id, filed) in &mut self.entries {
             if in_use.contains(id) {
-                entry.last_used = generation;
+                filed.last_used = generation;
             } else {
-                idle.push((entry.last_used, *id));
+                idle.push((filed.last_used, *id));
             }
         }
         idle.sort_unstable();
-        let mut bytes: usize = self.entries().map(Entry::bytes).sum();
+        let most = most.min(self.entries.len() - idle.len() + MOST_IDLE);
+        let mut bytes: usize = self.entries().map(Entry::whole_bytes).sum();
         for (_, id) in idle {
-            if bytes <= BUDGET_BYTES && self.entries.len() <= most {
+            if bytes <= AMPLE_BYTES && self.entries.len() <= most {
                 break;
             }
-            bytes -= self.entries.remove(&id).map_or(0, |entry| entry.bytes());
+            bytes -= self.entries.remove(&id).map_or(0, |filed| filed.entry.whole_bytes());
         }
+    }
+
+    /// Sheds the models that are least likely to win, until a quarter of `bytes` is free for newcomers.
+    pub fn set_model_budget(&mut self, bytes: usize) {
+        self.model_budget = bytes;
+        if self.room() < bytes / 4 || self.room() == 0 {
+            let mut filed: Vec<&Filed> = self.filed().collect();
+            filed.sort_by(|a, b| a.entry.log_loss.total_cmp(&b.entry.log_loss));
+            filed.sort_by_key(|filed| Reverse(filed.last_used));
+            let mut room = bytes - bytes / 4;
+            filed.into_iter().for_each(|filed| filed.entry.fit_into(&mut room));
+        }
+    }
+
+    /// The bytes of further models that it can hold.
+    pub(super) fn room(&self) -> usize {
+        self.model_budget.saturating_sub(self.entries().map(Entry::held_model_bytes).sum())
+    }
+
+    /// Files a learner that was trained by an earlier process.
+    pub fn admit(&mut self, entry: Entry) {
+        entry.fit_into(&mut self.room());
+        self.insert(entry, 0);
+    }
+
+    pub fn filed_as(&mut self, id: GeneId) -> Option<&mut Filed> {
+        self.entries.get_mut(&id)
     }
 }

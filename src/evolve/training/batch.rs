@@ -4,12 +4,10 @@
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::Instant;
 
-use super::archive::Entry;
 use super::fit::{Fitter, SharedInputs, common_rounds};
-use super::{Archive, Race, Split};
-use crate::compute::{Schedule, Stop, TrainingPool};
+use super::{Archive, Entry, Models, Race, Split};
+use crate::compute::{Schedule, Stop, TrainingPool, map_parts};
 use crate::evolve::genes::Gene;
 use crate::evolve::task::Task;
 use crate::learners::{FitError, Predictor};
@@ -47,7 +45,7 @@ pub fn train(
     stop: &Stop,
     generation: u32,
 ) -> Vec<Report> {
-    let jobs = run(genes, task, &archive.split, race, pool, stop);
+    let jobs = run(genes, task, &archive.split, race, archive.room(), pool, stop);
     let file = |job: Job| {
         match (job.entry, &job.report.ending) {
             (Some(entry), _) => archive.insert(entry, generation),
@@ -62,7 +60,7 @@ pub fn train(
 
 /// Trains one gene that is not to be filed.
 pub fn train_apart(gene: &Arc<Gene>, task: &Task, split: &Split, pool: &TrainingPool, stop: &Stop) -> Option<Entry> {
-    run(std::slice::from_ref(gene), task, split, None, pool, stop).pop()?.entry
+    run(std::slice::from_ref(gene), task, split, None, usize::MAX, pool, stop).pop()?.entry
 }
 
 fn run(
@@ -70,19 +68,29 @@ fn run(
     task: &Task,
     split: &Split,
     race: Option<&Race>,
+    room: usize,
     pool: &TrainingPool,
     stop: &Stop,
 ) -> Vec<Job> {
     let fitter = Fitter { task, stop, threads: split.threads_per_fit(pool.threads()) };
-    let mut batch = Batch::new(genes, split, race);
+    let mut batch = Batch::new(genes, split, race, room);
     pool.drive(&mut batch, fitter.threads, |(job, step)| {
-        let started = Instant::now();
+        let started = stop.now();
         let run = AssertUnwindSafe(|| step.run(&fitter, &genes[job], split));
         let result = catch_unwind(run)
             .unwrap_or_else(|_| Err(FitError::Failed("it hit a fault in Menagerie and was stopped".to_owned())));
-        (job, result, started.elapsed().as_secs_f64() * fitter.threads as f64)
+        (job, result, stop.seconds_since(started) * fitter.threads as f64)
     });
     batch.jobs
+}
+
+/// The entry that `train` made of a gene, on the current rayon pool.
+pub(super) fn train_again(gene: &Arc<Gene>, task: &Task, split: &Split, stop: &Stop) -> Result<Entry, FitError> {
+    let (threads, shared) = (rayon::current_num_threads(), SharedInputs::default());
+    let fitter = Fitter { task, stop, threads: split.threads_per_fit(threads) };
+    let fit = |fold| Ok(FoldFit { model: fitter.fit(gene, fold, &shared)?, predictions: None });
+    let fits = map_parts(threads, split.folds.iter(), fit).into_iter().collect::<Result<_, FitError>>()?;
+    conclude(fits, &fitter, gene, split)
 }
 
 struct FoldFit {
@@ -118,22 +126,22 @@ impl Step {
                 };
                 Ok(Done::Fit(index, FoldFit { model, predictions }))
             }
-            Self::Conclude(fits) => {
-                let rounds = common_rounds(fits.iter().map(|fit| &fit.model));
-                let (mut models, mut by_fold) = (Vec::new(), Vec::new());
-                for (FoldFit { mut model, predictions }, fold) in fits.into_iter().zip(&split.folds) {
-                    rounds.inspect(|&rounds| model.fitted.truncate(rounds));
-                    by_fold.push(
-                        predictions.filter(|_| rounds.is_none()).map_or_else(|| fitter.predict(&model, fold), Ok)?,
-                    );
-                    models.push(model);
-                }
-                let refit = split.refit.as_ref().map(|all| fitter.refit(gene, all, rounds)).transpose()?;
-                let entry = Entry::new(gene.clone(), models, &by_fold, split, fitter.task.params.metric);
-                Ok(Done::Concluded(Entry { refit: refit.map(|model| [model].into()), ..entry }))
-            }
+            Self::Conclude(fits) => conclude(fits, fitter, gene, split).map(Done::Concluded),
         }
     }
+}
+
+fn conclude(fits: Vec<FoldFit>, fitter: &Fitter, gene: &Arc<Gene>, split: &Split) -> Result<Entry, FitError> {
+    let rounds = common_rounds(fits.iter().map(|fit| &fit.model));
+    let (mut models, mut by_fold) = (Vec::new(), Vec::new());
+    for (FoldFit { mut model, predictions }, fold) in fits.into_iter().zip(&split.folds) {
+        rounds.inspect(|&rounds| model.fitted.truncate(rounds));
+        by_fold.push(predictions.filter(|_| rounds.is_none()).map_or_else(|| fitter.predict(&model, fold), Ok)?);
+        models.push(model);
+    }
+    let refit = split.refit.as_ref().map(|all| fitter.refit(gene, all, rounds)).transpose()?;
+    let models = Models { folds: models.into(), refit: refit.map(|model| [model].into()) };
+    Ok(Entry::new(gene.clone(), models, &by_fold, split, fitter.task.params.metric))
 }
 
 struct Job {
@@ -152,10 +160,12 @@ struct Batch<'a> {
     ready: BTreeSet<(usize, usize)>,
     split: &'a Split,
     race: Option<&'a Race>,
+    /// The bytes of further models that the archive can hold.
+    room: usize,
 }
 
 impl<'a> Batch<'a> {
-    fn new(genes: &[Arc<Gene>], split: &'a Split, race: Option<&'a Race>) -> Self {
+    fn new(genes: &[Arc<Gene>], split: &'a Split, race: Option<&'a Race>, room: usize) -> Self {
         let job = |gene: &Arc<Gene>| Job {
             report: Report {
                 gene: gene.clone(),
@@ -169,7 +179,7 @@ impl<'a> Batch<'a> {
             released: 0,
             entry: None,
         };
-        let mut batch = Self { jobs: genes.iter().map(job).collect(), ready: BTreeSet::new(), split, race };
+        let mut batch = Self { jobs: genes.iter().map(job).collect(), ready: BTreeSet::new(), split, race, room };
         (0..genes.len()).for_each(|job| batch.advance(job));
         batch
     }
@@ -229,7 +239,9 @@ impl Schedule for Batch<'_> {
                 job.fits[fold] = Some(fit);
                 self.advance(index);
             }
-            Ok(Done::Concluded(entry)) => {
+            Ok(Done::Concluded(mut entry)) => {
+                entry.seconds = job.report.seconds;
+                entry.fit_into(&mut self.room);
                 job.entry = Some(entry);
                 self.end(index, Ending::Trained);
             }

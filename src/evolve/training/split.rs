@@ -40,6 +40,7 @@ impl Fold {
 
 #[derive(Debug)]
 pub struct Split {
+    pub number: u32,
     /// All folds of the first repeat, then those of the next.
     pub folds: Vec<Fold>,
     pub repeats: usize,
@@ -71,6 +72,7 @@ impl Split {
         let is_hurried = task.params.time_limit_s.is_some() && rows.len() >= ROWS_NOT_TO_REFIT;
         let refits = task.times.is_some() || (task.params.folds == 1 && !is_hurried);
         Self {
+            number,
             folds: all.into_iter().map(fold).collect(),
             repeats,
             refit: refits.then(|| Fold::new(seed.named("refit"), (Vec::new(), rows), Vec::new())),
@@ -78,6 +80,11 @@ impl Split {
             scored,
             combiner_halves: OnceLock::new(),
         }
+    }
+
+    /// How many models of each learner predict new rows.
+    pub fn serving_models(&self) -> usize {
+        if self.refit.is_some() { 1 } else { self.folds.len() }
     }
 
     /// Folds keep threads busy by themselves. A lone held-out part means a large table, whose fits

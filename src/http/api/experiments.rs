@@ -23,6 +23,7 @@ pub fn routes() -> OpenApiRouter<Service> {
         .routes(routes!(get_experiment, delete_experiment))
         .routes(routes!(cancel_experiment))
         .routes(routes!(finish_experiment))
+        .merge(super::continuing::routes())
         .routes(routes!(list_generations))
         .routes(routes!(list_hall_of_fame))
         .routes(routes!(list_learners))

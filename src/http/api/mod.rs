@@ -1,5 +1,6 @@
 //! The routes, a file for each resource. A handler's comment and annotation are its entry in the API's description.
 
+mod continuing;
 mod datasets;
 mod evaluate;
 mod events;

@@ -1,0 +1,66 @@
+//! Takes back the experiments of workers that have died, and finds out which experiment is killing them.
+//!
+//! A death says little: every experiment in the process dies with it, and so does one that is merely unlucky.
+//! The culprit is the one that dies again and again with no progress, with nothing beside it, at the same point.
+
+use super::database::Transaction;
+use super::{Claimant, Id, Result, Status, Store, experiments, queue};
+
+/// After this many deaths with no progress, an experiment runs with nothing started beside it.
+pub(super) const SUSPECT: i64 = 2;
+/// After this many it fails.
+pub(super) const MAX_LAPSES: i64 = 6;
+
+#[derive(sqlx::FromRow)]
+struct Running {
+    id: Id,
+    holder: Id,
+    lapses: i64,
+    last_life_ms: i64,
+    claimed_at: i64,
+    lease_until: i64,
+    now_ms: i64,
+}
+
+impl Running {
+    /// How long the attempt had run at its last heartbeat, and the count of deaths with this one.
+    fn death(&self, term_ms: i64) -> (i64, i64) {
+        let life_ms = (self.lease_until - term_ms - self.claimed_at).max(0);
+        // A heartbeat places a death only roughly, and the same work does not always take the same time.
+        let is_alike = (life_ms - self.last_life_ms).abs() <= (term_ms / 2).max(self.last_life_ms / 4);
+        (life_ms, if is_alike { self.lapses + 1 } else { (self.lapses + 1).min(SUSPECT) })
+    }
+}
+
+impl Store {
+    /// Requeues or fails each experiment whose process has died or whose lease has run out, and returns them.
+    pub(super) async fn take_back_lapsed(
+        &self,
+        transaction: &mut Transaction,
+        claimant: &Claimant,
+        own: &[Id],
+    ) -> Result<Vec<Id>> {
+        let query = "SELECT id, holder, lapses, last_life_ms, claimed_at, lease_until, now_ms
+                     FROM experiments, clock WHERE status = 'running'";
+        let mut lapsed: Vec<Running> = sqlx::query_as(query).fetch_all(&mut **transaction).await?;
+        lapsed.retain(|running| !(running.holder == claimant.id && own.contains(&running.id)));
+        lapsed.retain(|running| running.lease_until <= running.now_ms || self.has_died(running.holder));
+        for running in &lapsed {
+            let (life_ms, lapses) = running.death(claimant.term.as_millis() as i64);
+            tracing::warn!(experiment_id = %running.id, lapses, "its worker has died or fallen silent");
+            let query = sqlx::query("UPDATE experiments SET lapses = $2, last_life_ms = $3 WHERE id = $1");
+            query.bind(running.id).bind(lapses).bind(life_ms).execute(&mut **transaction).await?;
+            if lapses < MAX_LAPSES {
+                queue::requeue(transaction, running.id).await?;
+            } else {
+                let error = format!(
+                    "the process died {MAX_LAPSES} times in a row at the same point of this experiment, about {} s \
+                     after taking it up; it may be running out of memory. Once that is mended, continue the experiment",
+                    life_ms / 1000,
+                );
+                experiments::end(transaction, running.id, Status::Failed, Some(&error)).await?;
+            }
+        }
+        Ok(lapsed.into_iter().map(|running| running.id).collect())
+    }
+}
