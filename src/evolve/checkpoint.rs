@@ -17,6 +17,7 @@ use super::records::{Records, Scored};
 use super::training::{self, Archive, Entry, Split};
 use super::{Search, Trial};
 use crate::compute::Seed;
+use crate::metrics::Probabilities;
 
 /// Seeds the checksums. Another release may train another learner from the same recipe, so it reads none of this.
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
@@ -102,6 +103,7 @@ struct State {
     population: Vec<StoredIndividual>,
     merits: Vec<f64>,
     founders: Vec<GeneId>,
+    blind: Option<Probabilities>,
     guide: Guide,
     pace: Pace,
     spent: f64,
@@ -198,6 +200,7 @@ impl Search {
             population,
             merits: self.merits.clone(),
             founders,
+            blind: self.blind.clone(),
             guide: self.guide.clone(),
             pace: self.lab.budget.pace.clone(),
             spent: self.lab.budget.spent,
@@ -240,7 +243,7 @@ impl Search {
         self.lab.archive = self.restore_archive(&state, stash)?;
         self.records = Records { hall, champions, stale: state.stale, milestone: state.milestone };
         (self.generation, self.population, self.merits) = (state.generation, population, state.merits);
-        (self.founders, self.guide) = (founders, state.guide);
+        (self.founders, self.blind, self.guide) = (founders, state.blind, state.guide);
         (self.lab.budget.pace, self.lab.budget.spent, self.lab.trials) = (state.pace, state.spent, trials);
         self.keep_time_to_test();
         Ok(Duration::from_secs_f64(state.elapsed_s))

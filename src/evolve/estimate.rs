@@ -1,12 +1,9 @@
 //! What a model will do on new rows, from out-of-fold predictions. docs/evaluation.md has the reasoning
 //! and the measurements.
 
-use std::sync::Arc;
-
 use super::choice::trust;
 use super::fitness::Judge;
-use super::genes::Gene;
-use super::genome::Genome;
+
 use crate::metrics::{DecisionRule, Predictions, Probabilities, Threshold, Truth};
 use crate::model::{Cutoff, HeldOut, Recalibration};
 
@@ -15,19 +12,14 @@ const THRESHOLD_PARTS: u32 = 5;
 
 /// Takes out of `replayed` what the replay cannot see: that learners were bred on these rows, and that a row's label
 /// trains the learners that predict the other half. Luck of either kind is at most about 2 ln N in log likelihood
-/// for the best of N `tries`. The `founders` were drawn blind, so their mean has no such luck, and it stands in for
+/// for the best of N `tries`. The `blind` mean of the first learners has no such luck, and it stands in for
 /// the choice as far as the two differ by no more than that.
-pub fn discount(judge: &Judge, replayed: &Probabilities, founders: &[Arc<Gene>], tries: usize) -> Probabilities {
-    let trained = Genome(founders.iter().filter(|gene| judge.archive.has(gene)).cloned().collect());
-    if trained.0.is_empty() {
-        return replayed.clone();
-    }
-    let (truth, blind) = (&judge.archive.split.truth, judge.archive.mix(&trained.shares()));
+pub fn discount(truth: &Truth, replayed: &Probabilities, blind: &Probabilities, tries: usize) -> Probabilities {
     let hits =
         |predicted: &Probabilities| truth.hits(&Recalibration::always(truth, predicted).apply(predicted.clone()));
-    let (before, after) = rayon::join(|| hits(&blind), || hits(replayed));
+    let (before, after) = rayon::join(|| hits(blind), || hits(replayed));
     let trust = trust(truth.gain(&before, &after), 2.0 * (tries as f64).ln());
-    Probabilities::mix([(replayed, trust), (&blind, 1.0 - trust)])
+    Probabilities::mix([(replayed, trust), (blind, 1.0 - trust)])
 }
 
 /// The last steps of a model, which are fitted to held-out predictions.

@@ -19,6 +19,7 @@ mod history;
 mod importance;
 mod lab;
 mod leaks;
+mod local_search;
 mod operators;
 mod records;
 mod search;
@@ -27,6 +28,7 @@ pub mod sweep;
 mod task;
 #[cfg(test)]
 mod tests;
+mod timing;
 mod training;
 mod winner;
 

@@ -2,13 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use rand::seq::SliceRandom;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::baselines::LOGISTIC_SHARE;
 use super::breeding::Breeder;
 use super::choice::Choice;
 use super::genes::{Gene, GeneId, Guide};
@@ -17,14 +15,14 @@ use super::history::{self, Champion, Generation, Trial};
 use super::lab::{Lab, Tally};
 use super::operators::selection;
 use super::records::{Records, Scored};
-use super::settings::{Mutation, Resplit};
+use super::settings::Resplit;
 use super::task::Task;
 use super::training::{Race, Split};
-use super::{Params, SettingsError, founders, greedy, importance, winner};
+use super::{Params, SettingsError, founders, local_search, timing, winner};
 use crate::compute::{Generator, Stop, TrainingPool};
 use crate::data::Labelled;
-use crate::learners::Family;
-use crate::metrics::{Metric, Truth};
+
+use crate::metrics::{Metric, Probabilities, Truth};
 use crate::model::{HeldOut, Model, Weighting};
 
 /// Greedy selection looks at every learner in the archive, so it keeps only this many.
@@ -84,6 +82,8 @@ pub struct Search {
     pub(super) merits: Vec<f64>,
     /// The first learners, drawn before any label was seen. Greedy selection and the evaluation turn to them.
     pub(super) founders: Vec<Arc<Gene>>,
+    /// Where the split changes, their mean prediction is kept instead: it is for the same rows.
+    pub(super) blind: Option<Probabilities>,
     pub(super) started: Instant,
     pub(super) stop: Stop,
     /// The final between champions may run on after the generations have had to stop.
@@ -93,20 +93,8 @@ pub struct Search {
 impl Search {
     /// Call it, and every method, from a thread outside the pool.
     pub fn new(data: Labelled, params: Params, run: Run) -> Result<Self, SearchError> {
-        // What is kept back pays for picking, evaluating and saving the winner.
-        let reserve =
-            0.03 + 4e-7 * (data.labels.len() * data.classes.len()) as f64 / if params.folds == 1 { 10.0 } else { 1.0 };
-        let after = |share: f64| {
-            let share = if params.portfolio && params.learners.contains(&Family::Logistic) {
-                share
-            } else {
-                share - LOGISTIC_SHARE
-            };
-            let share = share - importance::SHARE;
-            params.time_limit_s.map(|limit| run.started + Duration::from_secs_f64((share * limit - reserve).max(0.0)))
-        };
-        let (deadline, final_deadline) =
-            (after(if params.resplit == Resplit::Folds { 0.8 } else { 0.98 }), after(0.98));
+        let seconds = timing::seconds_to_search(&params, data.labels.len() * data.classes.len());
+        let [deadline, final_deadline] = [0, 1].map(|at| seconds.map(|seconds| run.started + seconds[at]));
         let stop = run.stop.until(deadline);
         let task = run.pool.install(|| Task::new(data, params, &stop))?;
         Ok(Self {
@@ -117,6 +105,7 @@ impl Search {
             population: Vec::new(),
             merits: Vec::new(),
             founders: Vec::new(),
+            blind: None,
             started: run.started,
             stop,
             final_stop: run.stop.until(final_deadline),
@@ -141,6 +130,10 @@ impl Search {
         };
         let Some((population, tally)) = bred else { return Ok(None) };
         let population = self.viable(population)?;
+        if self.generation == 0 && self.params().resplit == Resplit::Folds {
+            self.blind = self.founders_mean().filter(|_| self.params().folds > 1);
+            self.founders.clear();
+        }
         let summary = self.evaluate(population, &tally, &mut random);
         self.generation += u32::from(summary.is_some());
         self.keep_time_to_test();
@@ -154,10 +147,11 @@ impl Search {
         }
         let stop_reason = self.stop_reason().unwrap_or(StopReason::Finished);
         if self.params().resplit == Resplit::Folds {
-            winner::hold_final(&mut self.lab, &mut self.records, &self.founders, &self.final_stop, self.generation - 1);
+            winner::hold_final(&mut self.lab, &mut self.records, &self.final_stop, self.generation - 1);
         }
         let choice = self.lab.pool.install(|| self.choose());
-        let (model, held_out) = winner::conclude(&self.lab, &choice, &self.founders, self.started, &self.stop)?;
+        let blind = self.blind.take().or_else(|| self.founders_mean());
+        let (model, held_out) = winner::conclude(&self.lab, &choice, blind.as_ref(), self.started, &self.stop)?;
         let hall_of_fame =
             self.records.hall.iter().map(|best| Champion::new(&best.genome, best.fitness, best.generation)).collect();
         Ok(Outcome {
@@ -170,17 +164,17 @@ impl Search {
         })
     }
 
-    /// Brings the deadlines forward by what the population's learners would take to predict the locked rows.
     pub(super) fn keep_time_to_test(&mut self) {
-        let Lab { task, budget, archive, .. } = &self.lab;
-        let (Some(locked), Some(limit)) = (&task.locked, task.params.time_limit_s) else { return };
-        let seconds =
-            |(gene, _): &(Arc<Gene>, f32)| budget.predicting(gene, archive.split.serving_models(), locked.rows.len());
-        let mut shares = Genome::mean_shares(genomes(&self.population));
-        shares.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let needed: f64 = shares.iter().take(task.params.ensemble_size.max + 2).map(seconds).sum();
-        let deadline = self.started + Duration::from_secs_f64(((0.9 - importance::SHARE) * limit - needed).max(0.0));
-        (self.stop, self.final_stop) = (self.stop.until(Some(deadline)), self.final_stop.until(Some(deadline)));
+        let deadline =
+            timing::seconds_before_test(&self.lab, genomes(&self.population)).map(|span| self.started + span);
+        (self.stop, self.final_stop) = (self.stop.until(deadline), self.final_stop.until(deadline));
+    }
+
+    /// The mean prediction of the founders, if they are trained on this split.
+    fn founders_mean(&self) -> Option<Probabilities> {
+        let archive = &self.lab.archive;
+        let trained = Genome(self.founders.iter().filter(|gene| archive.has(gene)).cloned().collect());
+        (!trained.0.is_empty()).then(|| archive.mix(&trained.shares()))
     }
 
     fn choose(&self) -> Choice {
@@ -274,7 +268,7 @@ impl Search {
         let redrawn = (self.params().resplit == Resplit::Rows)
             .then(|| split.halves(self.lab.task.seed("rows").at(self.generation.into())));
         let environment = redrawn.as_ref().map_or(&split.truth, |[half, _]| half);
-        self.improve(&mut population, tally, environment, random);
+        local_search::improve(self, &mut population, tally, environment, random);
         let scores = self.score(&population, environment);
         // With no time to score them all, only a first population or a new split must make do.
         let must_stand = self.generation == 0 || self.params().resplit == Resplit::Folds;
@@ -286,51 +280,6 @@ impl Search {
         (fitnesses, self.merits) = scores.into_iter().unzip();
         self.population = population;
         Some(self.record(&fitnesses, tally))
-    }
-
-    /// Local search. Under `greedy`, each new individual is partly rebuilt from all trained learners.
-    /// Under guided mutation, the champion tries this generation's newcomers before chance can lose them.
-    fn improve(&self, population: &mut [Individual], tally: &Tally, environment: &Truth, random: &mut Generator) {
-        let (params, judge) = (self.params(), self.lab.judge());
-        let pool: Vec<Arc<Gene>> = match params.greedy {
-            true => judge.archive.entries().map(|entry| entry.gene.clone()).collect(),
-            false => {
-                tally.newcomers.iter().map(|(gene, _)| gene.clone()).filter(|gene| judge.archive.has(gene)).collect()
-            }
-        };
-        let champion =
-            self.records.hall.first().filter(|best| best.genome.0.iter().all(|gene| judge.archive.has(gene)));
-        let challenger =
-            champion.filter(|_| params.mutation == Mutation::Guided && !pool.is_empty()).and_then(|champion| {
-                // It takes the place of the last individual that brings no newcomer of its own.
-                let at = (params.elitism..population.len())
-                    .rev()
-                    .find(|&at| !population[at].is_new)
-                    .or(population.len().checked_sub(1))?;
-                population[at] = Individual::of(champion.genome.clone());
-                Some(at)
-            });
-        let mut changed: Vec<_> = population
-            .iter_mut()
-            .enumerate()
-            .filter(|(at, individual)| (params.greedy && individual.is_new) || Some(*at) == challenger)
-            .collect();
-        for (_, individual) in &mut changed {
-            let genes = &mut individual.genome.0;
-            genes.shuffle(random);
-            genes.truncate(
-                params.ensemble_size.max - if params.greedy { params.ensemble_size.max.div_ceil(4) } else { 1 },
-            );
-        }
-        let regrow = |(_, individual): &mut (usize, &mut Individual)| {
-            let length = match self.stop.check() {
-                Ok(()) if params.greedy => params.ensemble_size.max,
-                Ok(()) => individual.genome.0.len() + 1,
-                Err(_) => params.ensemble_size.min,
-            };
-            **individual = Individual::of(greedy::grow(individual.genome.clone(), length, &pool, &judge, environment));
-        };
-        self.lab.pool.install(|| changed.par_iter_mut().for_each(regrow));
     }
 
     /// Each individual's fitness on all rows and its merit in `environment`. Fitting combiners

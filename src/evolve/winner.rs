@@ -1,7 +1,7 @@
 //! The end of a search: the final between champions, and the assembly of the model.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+
 use std::time::Instant;
 
 use rayon::prelude::*;
@@ -12,7 +12,7 @@ use super::choice::Choice;
 use super::cohort::Cohort;
 use super::estimate::{self, Tuned};
 use super::fitness::Judge;
-use super::genes::Gene;
+
 use super::importance::{self, Allowance};
 use super::lab::Lab;
 use super::records::{Records, Scored};
@@ -21,12 +21,12 @@ use super::training::{Entry, Split};
 use crate::compute::Stop;
 use crate::features::{Derivation, GroupTable, Grouping};
 use crate::learners::FitError;
-use crate::metrics::{Evaluation, Method};
+use crate::metrics::{Evaluation, Method, Probabilities};
 use crate::model::{Background, Combiner, HeldOut, Importance, Member, Model};
 
-/// Where every generation had its own split, the champions meet on a new and doubly repeated one, on which
-/// `founders` are trained too. With no time left for that, the best on the last split stands.
-pub fn hold_final(lab: &mut Lab, records: &mut Records, founders: &[Arc<Gene>], stop: &Stop, generation: u32) {
+/// Where every generation had its own split, the champions meet on a new and doubly repeated one.
+/// With no time left for that, the best on the last split stands.
+pub fn hold_final(lab: &mut Lab, records: &mut Records, stop: &Stop, generation: u32) {
     if stop.check().is_err() {
         return;
     }
@@ -34,7 +34,7 @@ pub fn hold_final(lab: &mut Lab, records: &mut Records, founders: &[Arc<Gene>], 
     let params = &lab.task.params;
     let repeats = if params.folds > 1 && params.time_column.is_none() { 2 * params.repeats } else { 1 };
     let split = Split::new(&lab.task, u32::MAX, repeats);
-    let genes = finalists.iter().flat_map(|finalist| &finalist.genome.0).chain(founders).cloned();
+    let genes = finalists.iter().flat_map(|finalist| &finalist.genome.0).cloned();
     if lab.resplit(split, genes, stop, generation).was_interrupted {
         return;
     }
@@ -49,19 +49,23 @@ pub fn hold_final(lab: &mut Lab, records: &mut Records, founders: &[Arc<Gene>], 
     records.admit(lab.pool.install(|| finalists.into_par_iter().filter_map(rescore).collect()), &judge);
 }
 
-/// Makes a model of `choice`, and evaluates it. Call it from a thread outside the pool.
+/// Makes a model of `choice`, and evaluates it with the help of the founders' `blind` mean.
+/// Call it from a thread outside the pool.
 pub fn conclude(
     lab: &Lab,
     choice: &Choice,
-    founders: &[Arc<Gene>],
+    blind: Option<&Probabilities>,
     started: Instant,
     stop: &Stop,
 ) -> Result<(Model, HeldOut), SearchError> {
     let logistic = baselines::train_logistic(lab);
     lab.pool.install(|| {
         let judge = lab.judge();
-        let discounted =
-            || Tuned::new(&judge, &estimate::discount(&judge, &choice.replayed, founders, lab.trials.len()));
+        let discounted = || {
+            let discount =
+                |blind| estimate::discount(&lab.archive.split.truth, &choice.replayed, blind, lab.trials.len());
+            Tuned::new(&judge, blind.map(discount).as_ref().unwrap_or(&choice.replayed))
+        };
         let (discounted, (tuned, baselines)) =
             rayon::join(discounted, || (Tuned::new(&judge, &choice.replayed), Baseline::all(lab, logistic.as_ref())));
         let held_out = estimate::held_out(&judge, discounted.predictions);
