@@ -39,7 +39,8 @@ CREATE TABLE experiments (
     status              TEXT   NOT NULL CHECK (status IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')),
     turn                BIGINT NOT NULL, -- the queue is served by turn, then by id
     attempt             BIGINT NOT NULL DEFAULT 0,
-    lapses              BIGINT NOT NULL DEFAULT 0, -- deaths of its worker in a row, with no progress between them
+    deaths              BIGINT NOT NULL DEFAULT 0, -- of its worker, since it last made progress
+    lapses              BIGINT NOT NULL DEFAULT 0, -- of those deaths, the ones that count against it
     last_life_ms        BIGINT NOT NULL DEFAULT 0, -- how long the last attempt that died had run
     holder              TEXT,            -- the process that has the lease
     claimed_at          BIGINT,

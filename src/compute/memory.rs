@@ -20,7 +20,7 @@ pub struct MemoryFigures {
     pub model_cache: usize,
     /// What the running searches cannot do without.
     pub reserved: usize,
-    /// What their trained learners now hold.
+    /// What their learners' models hold beyond that.
     pub learners: usize,
 }
 
@@ -65,6 +65,12 @@ impl Memory {
         MemoryFigures { budget: self.budget, model_cache: self.model_cache, reserved, learners }
     }
 
+    /// False after a new reservation, until the other searches have made room for it.
+    pub fn is_within_budget(&self) -> bool {
+        let ledger = self.ledger();
+        ledger.reserved + ledger.learners <= self.for_training()
+    }
+
     /// None while the running searches leave too little.
     pub fn reserve(&self, bytes: usize) -> Option<Reservation> {
         let mut ledger = self.ledger();
@@ -95,7 +101,7 @@ impl Reservation {
         (self.memory.for_training() - ledger.reserved) / ledger.searches
     }
 
-    /// Records what the search's trained learners now hold.
+    /// Records what the models of the search's learners now hold.
     pub fn report(&mut self, learners: usize) {
         let mut ledger = self.memory.ledger();
         ledger.learners = ledger.learners - std::mem::replace(&mut self.learners, learners) + learners;
@@ -123,6 +129,9 @@ mod tests {
         assert!(memory.reserve(41).is_none());
         let second = memory.reserve(20).unwrap();
         assert_eq!((first.spare(), second.spare(), memory.figures().learners), (10, 10, 7));
+        assert!(memory.is_within_budget());
+        first.report(21);
+        assert!(!memory.is_within_budget());
         drop(first);
         assert_eq!(memory.figures(), MemoryFigures { budget: 120, model_cache: 20, reserved: 20, learners: 0 });
         assert_eq!(second.spare(), 80);

@@ -36,9 +36,13 @@ fn seal(value: &impl Serialize) -> Vec<u8> {
     bytes
 }
 
+fn body(sealed: &[u8]) -> Result<&[u8], Unusable> {
+    let (body, _) = sealed.split_last_chunk().filter(|(body, sum)| checksum(body) == **sum).ok_or(Unusable)?;
+    Ok(body)
+}
+
 fn unseal<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Unusable> {
-    let (body, _) = bytes.split_last_chunk().filter(|(body, sum)| checksum(body) == **sum).ok_or(Unusable)?;
-    rmp_serde::from_slice(body).map_err(|_| Unusable)
+    rmp_serde::from_slice(body(bytes)?).map_err(|_| Unusable)
 }
 
 /// A trained learner, shared with the search's archive.
@@ -156,6 +160,13 @@ pub struct SavedSearch {
     pub state: Vec<u8>,
     /// Consecutive pieces of the list of trials, each with the number of its first.
     pub trials: Vec<(usize, Vec<u8>)>,
+}
+
+impl SavedSearch {
+    /// Whether it is unharmed, and of this release.
+    pub fn is_readable(&self) -> bool {
+        self.trials.iter().map(|(_, piece)| piece).chain([&self.state]).all(|bytes| body(bytes).is_ok())
+    }
 }
 
 impl Checkpoint {

@@ -109,8 +109,8 @@ impl Search {
         self.lab.archive.set_model_budget(spare - for_memo);
     }
 
-    /// What its trained learners hold.
-    pub fn learner_bytes(&self) -> usize {
-        self.lab.archive.entries().map(Entry::held_bytes).sum()
+    /// What its learners' models hold.
+    pub fn model_bytes(&self) -> usize {
+        self.lab.archive.entries().map(Entry::held_model_bytes).sum()
     }
 }

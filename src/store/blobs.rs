@@ -162,6 +162,10 @@ impl Blobs {
         self.keep(staged, shelf, id).await
     }
 
+    pub async fn remove_at_once(&self, shelf: Shelf, id: Id) -> io::Result<()> {
+        remove_if_present(&self.path(shelf, id)).await
+    }
+
     /// During a backup the file goes once that has ended, which the caller does not wait for.
     pub async fn remove(&self, shelf: Shelf, id: Id) -> io::Result<()> {
         let (blobs, path) = (self.clone(), self.path(shelf, id));

@@ -66,7 +66,7 @@ impl Store {
             let (mut transaction, _) = self.begin_under(lease).await?;
             let query = sqlx::query("INSERT INTO stashed_learners (id, experiment_id, name) VALUES ($1, $2, $3)");
             query.bind(id).bind(lease.experiment).bind(name).execute(&mut *transaction).await?;
-            let query = sqlx::query("UPDATE experiments SET lapses = 0 WHERE id = $1");
+            let query = sqlx::query("UPDATE experiments SET deaths = 0, lapses = 0 WHERE id = $1");
             query.bind(lease.experiment).execute(&mut *transaction).await?;
             self.commit(transaction).await
         };

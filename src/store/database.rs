@@ -100,6 +100,13 @@ pub(super) fn is_full(error: &sqlx::Error) -> bool {
     matches!(code.as_deref(), Some("13" | "778" | "4874"))
 }
 
+/// Busy, locked, out of memory, read-only, an I/O error or a file that cannot be opened; not damage or a wrong query.
+pub(super) fn may_pass(error: &sqlx::Error) -> bool {
+    let code = error.as_database_error().and_then(|error| error.code()?.parse::<u32>().ok());
+    matches!(code.map(|extended| extended & 0xff), Some(5..=8 | 10 | 14))
+        || matches!(error, sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut)
+}
+
 /// What a row with an `id` becomes.
 pub(super) trait Record: Sized {
     const KIND: &'static str;

@@ -11,6 +11,7 @@ use sqlx::any::AnyRow;
 use utoipa::ToSchema;
 
 use super::database::{Columns, Record, Transaction, to_json};
+use super::upkeep::even_on_a_full_disk;
 use super::{Id, Notice, Page, PageRequest, Result, Store, StoreError, checkpoints, events, queue};
 use crate::evolve::{Params, StopReason, Trial};
 
@@ -184,6 +185,10 @@ impl Store {
 
     /// Takes effect at once: the worker's lease is void, so it can save nothing more.
     pub async fn cancel(&self, id: Id) -> Result<()> {
+        even_on_a_full_disk(&self.blobs, || self.record_cancelled(id)).await
+    }
+
+    async fn record_cancelled(&self, id: Id) -> Result<()> {
         let mut transaction = self.database.begin().await?;
         match current(&mut transaction, id).await?.status {
             Status::Cancelled => return Ok(()),
@@ -222,7 +227,7 @@ impl Store {
         let turn = queue::next_lone_turn(&mut transaction).await?;
         let updated = sqlx::query(
             "UPDATE experiments
-             SET status = 'queued', params = $3, turn = $4, lapses = 0,
+             SET status = 'queued', params = $3, turn = $4, deaths = 0, lapses = 0,
                  finish_requested_at = NULL, stop_reason = NULL, error = NULL, ended_at = NULL
              WHERE id = $1 AND attempt = $2 AND status NOT IN ('queued', 'running')
                AND dataset_id IN (SELECT id FROM datasets)

@@ -8,13 +8,16 @@ use super::{Claimant, Id, Result, Status, Store, experiments, queue};
 
 /// After this many deaths with no progress, an experiment runs with nothing started beside it.
 pub(super) const SUSPECT: i64 = 2;
-/// After this many it fails.
+/// After this many at the same point it fails.
 pub(super) const MAX_LAPSES: i64 = 6;
+/// And after this many wherever they come, since a suspect holds up the queue.
+pub(super) const MAX_DEATHS: i64 = 20;
 
 #[derive(sqlx::FromRow)]
 struct Running {
     id: Id,
     holder: Id,
+    deaths: i64,
     lapses: i64,
     last_life_ms: i64,
     claimed_at: i64,
@@ -40,7 +43,7 @@ impl Store {
         claimant: &Claimant,
         own: &[Id],
     ) -> Result<Vec<Id>> {
-        let query = "SELECT id, holder, lapses, last_life_ms, claimed_at, lease_until, now_ms
+        let query = "SELECT id, holder, deaths, lapses, last_life_ms, claimed_at, lease_until, now_ms
                      FROM experiments, clock WHERE status = 'running'";
         let mut lapsed: Vec<Running> = sqlx::query_as(query).fetch_all(&mut **transaction).await?;
         lapsed.retain(|running| !(running.holder == claimant.id && own.contains(&running.id)));
@@ -48,14 +51,16 @@ impl Store {
         for running in &lapsed {
             let (life_ms, lapses) = running.death(claimant.term.as_millis() as i64);
             tracing::warn!(experiment_id = %running.id, lapses, "its worker has died or fallen silent");
-            let query = sqlx::query("UPDATE experiments SET lapses = $2, last_life_ms = $3 WHERE id = $1");
+            let query =
+                sqlx::query("UPDATE experiments SET deaths = deaths + 1, lapses = $2, last_life_ms = $3 WHERE id = $1");
             query.bind(running.id).bind(lapses).bind(life_ms).execute(&mut **transaction).await?;
-            if lapses < MAX_LAPSES {
+            let deaths = running.deaths + 1;
+            if lapses < MAX_LAPSES && deaths < MAX_DEATHS {
                 queue::requeue(transaction, running.id).await?;
             } else {
                 let error = format!(
-                    "the process died {MAX_LAPSES} times in a row at the same point of this experiment, about {} s \
-                     after taking it up; it may be running out of memory. Once that is mended, continue the experiment",
+                    "the process died {deaths} times in a row while this experiment made no progress, the last time \
+                     about {} s after taking it up; it may be running out of memory",
                     life_ms / 1000,
                 );
                 experiments::end(transaction, running.id, Status::Failed, Some(&error)).await?;

@@ -111,7 +111,7 @@ impl Store {
         let (mut transaction, _) = self.begin_under(lease).await?;
         events::append_generations(&mut transaction, lease.experiment, &report.generations).await?;
         checkpoints::save(&mut transaction, lease.experiment, &report.checkpoint).await?;
-        sqlx::query("UPDATE experiments SET progress = $2, notes = $3, lapses = 0 WHERE id = $1")
+        sqlx::query("UPDATE experiments SET progress = $2, notes = $3, deaths = 0, lapses = 0 WHERE id = $1")
             .bind(lease.experiment)
             .bind(to_json(&report.progress))
             .bind(to_json(&report.notes))

@@ -97,8 +97,7 @@ impl StoreError {
     /// Whether the fault is the disk's or the database's, so that the same call may work later.
     pub fn may_pass(&self) -> bool {
         match self {
-            Self::Database(sqlx::Error::Database(error)) => error.kind() == sqlx::error::ErrorKind::Other,
-            Self::Database(error) => matches!(error, sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut),
+            Self::Database(error) => database::may_pass(error),
             other => matches!(other, Self::Full | Self::Io(_)),
         }
     }

@@ -42,7 +42,11 @@ pub(super) async fn enqueue(
     turn: i64,
     sweep: Option<(Id, &Map<String, Value>)>,
 ) -> Result<Experiment> {
-    let id = Id::fresh();
+    let (id, test) = (Id::fresh(), params.test_dataset_id.as_ref().and_then(|id| id.parse::<Id>().ok()));
+    if let Some(test) = test {
+        let found = sqlx::query("SELECT 1 FROM datasets WHERE id = $1").bind(test).fetch_optional(&mut **transaction);
+        found.await?.ok_or_else(|| StoreError::not_found(Dataset::KIND, test))?;
+    }
     let inserted = sqlx::query(
         "INSERT INTO experiments (id, dataset_id, sweep_id, sweep_point, params, status, turn, test_dataset_id, created_at)
          SELECT $1, datasets.id, $3, $4, $5, 'queued', $6, $7, now_ms FROM datasets, clock WHERE datasets.id = $2",
@@ -53,7 +57,7 @@ pub(super) async fn enqueue(
     .bind(sweep.map(|(_, point)| to_json(point)))
     .bind(to_json(params))
     .bind(turn)
-    .bind(params.test_dataset_id.as_ref().and_then(|id| id.parse::<Id>().ok()))
+    .bind(test)
     .execute(&mut **transaction)
     .await?;
     if inserted.rows_affected() == 0 {

@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 
 use super::database::{Columns, Record, Transaction, to_json};
 use super::experiments::select_experiments;
+use super::upkeep::even_on_a_full_disk;
 use super::{Id, Notice, Page, PageRequest, Progress, Result, Status, Store, StoreError, events, queue};
 use crate::evolve::sweep::{Design, Plan};
 use crate::metrics::Estimate;
@@ -160,6 +161,10 @@ impl Store {
 
     /// Cancels the experiments that have not ended. The others keep their results.
     pub async fn cancel_sweep(&self, id: Id) -> Result<()> {
+        even_on_a_full_disk(&self.blobs, || self.record_sweep_cancelled(id)).await
+    }
+
+    async fn record_sweep_cancelled(&self, id: Id) -> Result<()> {
         let mut transaction = self.database.begin().await?;
         match current_status(&mut transaction, id).await? {
             Status::Cancelled => return Ok(()),

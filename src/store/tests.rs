@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::blobs::Shelf;
-use super::lapses::{MAX_LAPSES, SUSPECT};
+use super::lapses::{MAX_DEATHS, MAX_LAPSES, SUSPECT};
 use super::*;
 use crate::data::{self, Limits, ReadOptions, Source};
 use crate::evolve::sweep::SweepRequest;
@@ -220,7 +220,7 @@ async fn only_the_culprit_fails_when_it_shares_a_process() {
 }
 
 #[tokio::test]
-async fn deaths_do_not_add_up_after_progress_or_at_different_points() {
+async fn deaths_start_from_zero_after_progress_and_count_for_less_at_different_points() {
     let fixture = Fixture::new().await;
     let id = fixture.submit().await;
     for generation in 0..3 {
@@ -229,12 +229,14 @@ async fn deaths_do_not_add_up_after_progress_or_at_different_points() {
         }
         fixture.store.report(fixture.crash().await[0], &report(generation..generation + 1)).await.unwrap();
     }
-    for _ in 0..MAX_LAPSES {
-        fixture.crash().await;
-        fixture.execute("UPDATE experiments SET claimed_at = claimed_at - 3600000").await;
-        fixture.crash().await;
+    for death in 2..=MAX_DEATHS {
+        assert_eq!(fixture.crash().await.len(), 1);
+        if death % 2 == 0 {
+            fixture.execute("UPDATE experiments SET claimed_at = claimed_at - 3600000").await;
+        }
     }
-    assert_eq!(fixture.try_claim().await.unwrap().experiment, id);
+    assert!(fixture.try_claim().await.is_none());
+    assert_eq!(fixture.status(id).await, Status::Failed);
 }
 
 #[tokio::test]

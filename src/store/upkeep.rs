@@ -1,6 +1,9 @@
 //! Keeps files and records in step: checks a file against its record, and removes files that have none.
 
+use std::io;
 use std::path::PathBuf;
+
+use rustix::io::Errno;
 
 use super::blobs::{Blobs, Shelf};
 use super::{Id, Result, Store, StoreError};
@@ -14,6 +17,12 @@ impl Shelf {
             Self::Learners => "SELECT 1 FROM stashed_learners WHERE id = $1",
         }
     }
+}
+
+/// Whether reading failed for a fault of that one file, which waiting will not mend.
+fn is_damage(error: &io::Error) -> bool {
+    use io::ErrorKind::{IsADirectory, NotFound, PermissionDenied};
+    matches!(error.kind(), NotFound | PermissionDenied | IsADirectory) || Errno::from_io_error(error) == Some(Errno::IO)
 }
 
 /// Runs `write`, and if the disk is full, once more with the room of the ballast.
@@ -36,28 +45,26 @@ impl Store {
             sqlx::query_scalar(shelf.record()).bind(id).fetch_optional(self.database.reader()).await?;
         match (stored.ok_or_else(|| StoreError::not_found(kind, id))?, found) {
             (stored, Ok(found)) if stored == found => Ok(self.blobs.path(shelf, id)),
-            (_, Err(error)) if error.kind() != std::io::ErrorKind::NotFound => Err(error.into()),
+            (_, Err(error)) if !is_damage(&error) => Err(error.into()),
             _ => Err(StoreError::DamagedFile { kind, id }),
         }
     }
 
     /// Passes on how the commit of a new file's record went. If it failed, the file goes too.
     pub(super) async fn recorded<T>(&self, shelf: Shelf, id: Id, committed: Result<T>) -> Result<T> {
-        // A commit can take effect and still report an error, so the database is asked.
+        // A commit can take effect and still report an error, so the database is asked. No backup points to a file
+        // that never had a record, and a removal that waited for one could hit the file of a later try.
         if committed.is_err()
-            && let Err(error) = self.remove_unrecorded(shelf, id).await
+            && let Ok(true) = self.is_orphan(shelf, id).await
+            && let Err(error) = self.blobs.remove_at_once(shelf, id).await
         {
             tracing::warn!(%error, "a file without a record is left to be collected");
         }
         committed
     }
 
-    async fn remove_unrecorded(&self, shelf: Shelf, id: Id) -> Result<bool> {
-        let is_orphan = sqlx::query(shelf.record()).bind(id).fetch_optional(self.database.reader()).await?.is_none();
-        if is_orphan {
-            self.blobs.remove(shelf, id).await?;
-        }
-        Ok(is_orphan)
+    async fn is_orphan(&self, shelf: Shelf, id: Id) -> Result<bool> {
+        Ok(sqlx::query(shelf.record()).bind(id).fetch_optional(self.database.reader()).await?.is_none())
     }
 
     /// Ends a deletion: clears what the database's log holds of it, and lays the ballast again if that was used.
@@ -72,7 +79,10 @@ impl Store {
         let mut removed = self.blobs.clear_settled_staging().await?;
         for shelf in Shelf::ALL {
             for id in self.blobs.settled(shelf).await? {
-                removed += usize::from(self.remove_unrecorded(shelf, id).await?);
+                if self.is_orphan(shelf, id).await? {
+                    self.blobs.remove(shelf, id).await?;
+                    removed += 1;
+                }
             }
         }
         self.clear_stashes().await?;

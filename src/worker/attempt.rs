@@ -2,6 +2,7 @@
 //! a heartbeat that keeps its lease and passes on requests to stop, and the storing of how it ended.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
@@ -14,11 +15,11 @@ use super::history::History;
 use super::stash::StoredStash;
 use super::training::{self, TrainingError};
 use super::turns::Place;
-use super::{Shared, persist};
+use super::{Shared, Worker, persist};
 use crate::compute::{Reservation, Stop, TrainingPool};
 use crate::data::Source;
 use crate::evolve::{Footprint, Params, Run, Search, SearchError, TooLarge};
-use crate::store::{Dataset, Job, Lease, Notice, Progress, Store, StoreError, Success};
+use crate::store::{Dataset, Experiment, Job, Lease, Notice, Progress, Store, StoreError, Success};
 
 const HEARTBEATS_PER_TERM: u32 = 5;
 const MEMORY_POLL: Duration = Duration::from_millis(100);
@@ -190,7 +191,8 @@ impl Attempt {
         let memory = self.reserve(Footprint::within(&worker.memory, &params, &dataset.profile)?.bytes()).await;
         let path = self.persist(|| store.checked_dataset_file(dataset.id)).await?;
         let saved = self.persist(|| store.checkpoint(lease.experiment)).await?;
-        let mut progress = self.persist(|| store.experiment(lease.experiment)).await?.progress;
+        let Experiment { mut progress, mut notes, .. } = self.persist(|| store.experiment(lease.experiment)).await?;
+        notes.retain(|note| note == STARTED_OVER);
         let mut stash = StoredStash::new(store.clone(), lease, self.persist(|| store.stash(lease.experiment)).await?);
         // A request that came before the attempt waits for a generation to keep.
         self.may_finish.send_replace(saved.is_none() && !finish_requested);
@@ -207,7 +209,6 @@ impl Attempt {
         })
         .await?;
 
-        let mut notes = Vec::new();
         match resumed {
             Some(Ok(())) if finish_requested => self.stop.request(),
             Some(Ok(())) => tracing::info!(generation = progress.generation, "resumed"),
@@ -222,14 +223,24 @@ impl Attempt {
         Ok((Underway { search, started, progress, notes, memory, _place: place }, stash))
     }
 
+    /// Waits in line, or passes the first in it where there would still be room for that one.
     async fn reserve(&self, bytes: usize) -> Reservation {
-        let _first_in_line = self.shared.memory_line.lock().await;
-        loop {
-            if let Some(reservation) = self.shared.worker.memory.reserve(bytes) {
-                return reservation;
-            }
-            tokio::time::sleep(MEMORY_POLL).await;
-        }
+        let Shared { worker: Worker { memory, .. }, memory_line, first_in_line, .. } = &*self.shared;
+        let in_line = async {
+            let _first = memory_line.lock().await;
+            first_in_line.store(bytes, Relaxed);
+            poll(|| memory.reserve(bytes)).await
+        };
+        let passing =
+            poll(|| (bytes + first_in_line.load(Relaxed) <= memory.for_training()).then(|| memory.reserve(bytes))?);
+        let reservation = tokio::select! {
+            biased;
+            reservation = in_line => reservation,
+            reservation = passing => reservation,
+        };
+        // The others shed models for it when their generations end.
+        poll(|| memory.is_within_budget().then_some(())).await;
+        reservation
     }
 
     /// Runs the generations, cancels `ended`, and makes the model.
@@ -248,7 +259,7 @@ impl Attempt {
             progress = history.add(&generation, [search.notes(), &notes].concat(), search.checkpoint(known_trials));
             known_trials = search.trials();
             search.keep_within(memory.spare());
-            memory.report(search.learner_bytes());
+            memory.report(search.model_bytes());
             if finish_requested {
                 self.stop.request();
             }
@@ -260,6 +271,15 @@ impl Attempt {
         let mut outcome = search.finish()?;
         outcome.notes.extend(notes);
         Ok(Success::of(&outcome, &Progress { fraction: 1.0, elapsed_s: self.stop.seconds_since(started), ..progress }))
+    }
+}
+
+async fn poll<T>(ready: impl Fn() -> Option<T>) -> T {
+    loop {
+        if let Some(value) = ready() {
+            return value;
+        }
+        tokio::time::sleep(MEMORY_POLL).await;
     }
 }
 

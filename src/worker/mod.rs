@@ -10,6 +10,7 @@ mod turns;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use tokio::sync::Mutex;
@@ -50,6 +51,8 @@ struct Shared {
     turns: Turns,
     /// Held by the one attempt that is next to get memory, so that small ones cannot keep a large one waiting.
     memory_line: Mutex<()>,
+    /// The bytes that it waits for.
+    first_in_line: AtomicUsize,
 }
 
 impl Worker {
@@ -58,7 +61,12 @@ impl Worker {
         let (store, slots, shutdown) = (self.store.clone(), self.slots, self.shutdown.clone());
         let enlist = persist(&shutdown, || async { store.enlist(self.lease_term, slots) });
         let Some(Ok(claimant)) = enlist.await else { return };
-        let shared = Arc::new(Shared { worker: self, turns: Turns::default(), memory_line: Mutex::default() });
+        let shared = Arc::new(Shared {
+            worker: self,
+            turns: Turns::default(),
+            memory_line: Mutex::default(),
+            first_in_line: AtomicUsize::default(),
+        });
         let _turns = AbortOnDropHandle::new(tokio::spawn(shared.turns.clone().rotate()));
         let mut queued = store.subscribe(Notice::Queued);
         let (mut attempts, mut running) = (JoinSet::new(), HashMap::<_, Id>::new());

@@ -71,7 +71,7 @@ fn a_search_with_no_memory_to_spare_ends_as_one_with_plenty() {
             let mut search = start(&csv, settings.clone(), 2, &Stop::default());
             search.keep_within(spare);
             let history = std::iter::from_fn(|| search.step().unwrap()).collect();
-            let held = search.learner_bytes();
+            let held = search.model_bytes();
             (result(history, search.finish().unwrap()), held)
         });
         assert!(short == ample && held < all, "{settings}");

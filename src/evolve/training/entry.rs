@@ -97,7 +97,7 @@ impl Entry {
         self.prediction_bytes() + self.held_model_bytes()
     }
 
-    pub(super) fn held_model_bytes(&self) -> usize {
+    pub fn held_model_bytes(&self) -> usize {
         if self.held().is_some() { self.model_bytes } else { 0 }
     }
 

@@ -9,10 +9,10 @@ use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::evolve::{Footprint, Params, StopReason};
+use crate::evolve::{Footprint, Params, StopReason, Unusable};
 use crate::http::extract::{JsonBody, PathId};
 use crate::http::{Problem, Service};
-use crate::store::{Experiment, StoreError};
+use crate::store::{Experiment, Status, StoreError};
 
 pub fn routes() -> OpenApiRouter<Service> {
     OpenApiRouter::new().routes(routes!(continue_experiment))
@@ -68,7 +68,14 @@ async fn continue_experiment(
     let mut settings = fields(&before);
     settings.extend(fields(&limits));
     let params = Params::resolve(settings, &profile)?;
-    check_room(&experiment, &before, &params)?;
+    // One that failed or was cancelled may have only its model left to make.
+    if experiment.status == Status::Succeeded {
+        check_room(&experiment, &before, &params)?;
+        // Starting over would replace the history of a model that is in use.
+        if !service.store.checkpoint(id).await?.is_some_and(|saved| saved.is_readable()) {
+            return Err(conflict(format!("{Unusable}; post the experiment's `params` as a new one")));
+        }
+    }
     Footprint::within(&service.memory, &params, &profile)?;
     Ok((StatusCode::ACCEPTED, Json(service.store.requeue_ended(&experiment, &params).await?)))
 }
