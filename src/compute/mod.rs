@@ -7,6 +7,7 @@ mod memory;
 mod parts;
 mod pool;
 mod seed;
+mod spaced;
 mod stop;
 mod transpose;
 pub mod vector;
@@ -17,6 +18,7 @@ pub use memory::{Memory, MemoryFigures, Reservation};
 pub use parts::map_parts;
 pub use pool::{Schedule, TrainingPool};
 pub use seed::{Generator, Seed};
+pub use spaced::spaced;
 pub use stop::{Interrupted, Stop};
 pub use transpose::{transpose, transposed};
 

@@ -3,7 +3,7 @@
 use std::hint::select_unpredictable;
 
 use super::FeatureKind;
-use crate::compute::vectorised;
+use crate::compute::{spaced, vectorised};
 
 /// Holds the gaps, and the levels of a category that are too rare for a bin of their own.
 pub const GAP_BIN: u8 = 0;
@@ -78,11 +78,11 @@ impl Bins {
 fn sampled_runs(values: &[f32]) -> Vec<(f32, usize)> {
     // Its own inverse. Integers sort faster than floats, and these have the floats' order.
     let flip = |bits: i32| bits ^ ((bits >> 31) & i32::MAX);
-    let stride = values.len().div_ceil(SAMPLE).max(1);
-    let mut keys = vec![0; values.len().div_ceil(stride)];
+    let sample = spaced(values.len(), SAMPLE).map(|at| values[at]);
+    let mut keys = vec![0; sample.len()];
     // Zeros fill most of a sparse feature, so they are counted instead of sorted.
     let (mut kept, mut zeros) = (0, 0);
-    for &value in values.iter().step_by(stride) {
+    for value in sample {
         keys[kept] = flip(value.to_bits() as i32);
         kept += usize::from(value.abs() > 0.0);
         zeros += usize::from(value == 0.0);
@@ -176,6 +176,11 @@ mod tests {
         let bins = Bins::numeric(&[2.0, -0.0, f32::NAN, -7.0, 0.0, -1.0, 2.0]);
         assert_eq!(bins.edges, [-4.0, -0.5, 1.0]);
         assert_eq!(bins.codes, [4, 3, 0, 1, 3, 2, 4]);
+    }
+
+    #[test]
+    fn a_value_in_every_second_row_of_a_long_column_gets_a_bin() {
+        assert_eq!(Bins::numeric(&(0..2 * SAMPLE).map(|row| (row % 2) as f32).collect::<Vec<_>>()).edges, [0.5]);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use ndarray::{Array1, Array2, Axis, s};
 
 use super::Feature;
-use crate::compute::{Interrupted, Stop};
+use crate::compute::{Interrupted, Stop, spaced};
 
 /// Correlations from this many rows are good to about 0.015.
 const SAMPLE: usize = 5000;
@@ -20,10 +20,10 @@ pub(super) struct Standardised {
 impl Standardised {
     pub fn sample(features: &[&Feature], most_rows: usize) -> Self {
         let rows = features.first().map_or(1, |feature| feature.values().len());
-        let stride = rows.div_ceil(most_rows);
-        let (mut values, mut moments) = (Array2::zeros((features.len(), rows.div_ceil(stride))), Vec::new());
+        let sampled = spaced(rows, most_rows);
+        let (mut values, mut moments) = (Array2::zeros((features.len(), sampled.len())), Vec::new());
         for (feature, mut out) in features.iter().zip(values.outer_iter_mut()) {
-            let sample = || feature.values().iter().step_by(stride);
+            let sample = || sampled.clone().map(|row| &feature.values()[row]);
             let present = Array1::from_iter(sample().filter(|value| !value.is_nan()).map(|&value| f64::from(value)));
             let finite = |value: f32| if value.is_finite() { value } else { 0.0 };
             let (mean, scale) =

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{FeatureKind, Frame};
 use crate::compute::vector::LANES;
-use crate::compute::vectorised;
+use crate::compute::{spaced, vectorised};
 
 /// Quantiles come from at most this many values.
 const SAMPLE: usize = 4096;
@@ -53,8 +53,8 @@ impl Scaler {
             let (centre, scale) = centre_and_scale(&rows.iter().map(read).collect::<Vec<_>>());
             return Self::Standard { centre, scale };
         }
-        let stride = rows.len().div_ceil(SAMPLE).max(1);
-        let mut sorted: Vec<f32> = rows.iter().step_by(stride).map(read).filter(|value| !value.is_nan()).collect();
+        let sample = spaced(rows.len(), SAMPLE).map(|at| read(&rows[at]));
+        let mut sorted: Vec<f32> = sample.filter(|value| !value.is_nan()).collect();
         sorted.sort_unstable_by(f32::total_cmp);
         let Some(last) = sorted.len().checked_sub(1) else { return Self::Standard { centre: 0.0, scale: 0.0 } };
         let quantile = |share: f32| sorted[(share * last as f32).round() as usize];

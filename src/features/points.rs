@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use smartcore::error::Failed;
 
 use super::{Components, DenseEncoder, FeatureKind, Frame, Scaling};
+use crate::compute::spaced;
 
 /// Scales come from about this many cells at most, because a shared fit cannot be interrupted.
 const MOST_CELLS: usize = 1 << 22;
@@ -53,8 +54,7 @@ impl PointEncoder {
     }
 
     fn fit(frame: &Frame, settings: PointSettings) -> Result<Self, Failed> {
-        let spaced =
-            |most: usize| (0..frame.rows() as u32).step_by(frame.rows().div_ceil(most.max(1))).collect::<Vec<_>>();
+        let spaced = |most: usize| spaced(frame.rows(), most).map(|row| row as u32).collect::<Vec<_>>();
         let categories = frame.features().iter().filter(|feature| feature.kind() != FeatureKind::Numeric).count();
         let rows = spaced(
             if settings.scaling == Scaling::Standard { MOST_CELLS } else { MOST_SORTED_CELLS } / frame.features().len(),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rand::seq::SliceRandom;
 
 use super::Problem;
-use crate::compute::Seed;
+use crate::compute::{Seed, spaced};
 
 #[derive(Clone, Debug)]
 pub struct Strata {
@@ -62,7 +62,7 @@ impl Strata {
         for class in 0..self.classes() {
             let span = self.span(class);
             let quota = (limit * span.len() / self.rows.len()).max(limit / 4 / self.classes()).max(1).min(span.len());
-            for at in (0..quota).map(|turn| span.start + turn * span.len() / quota) {
+            for at in spaced(span.len(), quota).map(|at| span.start + at) {
                 kept.rows.push(self.rows[at]);
                 kept.weights.push(self.weights[at] * (span.len() as f32 / quota as f32));
             }

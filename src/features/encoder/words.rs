@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::compute::spaced;
 use crate::data::fold;
 
 /// For all text columns of a table together.
@@ -25,9 +26,9 @@ pub struct Vocabulary {
 
 impl Vocabulary {
     pub fn fit(codes: &[u32], texts: &[String], text_columns: usize) -> Self {
-        let sample = codes.iter().step_by(codes.len().div_ceil(SAMPLED_ROWS).max(1));
+        let sample = spaced(codes.len(), SAMPLED_ROWS);
         let (rows, mut counts) = (sample.len(), HashMap::<String, usize>::default());
-        for text in sample.filter_map(|&code| texts.get(code as usize)) {
+        for text in sample.filter_map(|row| texts.get(codes[row] as usize)) {
             let folded = fold(text);
             let mut words: Vec<&str> = words_of(&folded).collect();
             words.sort_unstable();

@@ -2,7 +2,7 @@
 
 use super::ObliviousGbdt;
 use super::inputs::Input;
-use crate::compute::{Interrupted, map_parts};
+use crate::compute::{Interrupted, map_parts, spaced};
 use crate::features::{Bins, FeatureKind, GAP_BIN, Scaler, Scaling};
 use crate::learners::Problem;
 
@@ -159,8 +159,8 @@ fn kept_edges(bins: &Bins, max_bins: usize) -> Vec<usize> {
         return edges.collect();
     }
     let mut counts = [1.0f32; 256];
-    for &code in bins.codes.iter().step_by(bins.codes.len().div_ceil(SAMPLE)) {
-        counts[usize::from(code)] += 1.0;
+    for row in spaced(bins.codes.len(), SAMPLE) {
+        counts[usize::from(bins.codes[row])] += 1.0;
     }
     let weights = counts[1..bins.count()].iter().map(|count| count.sqrt());
     let scale = max_bins as f32 / weights.clone().sum::<f32>();
