@@ -55,15 +55,15 @@ def read_part(folder: Path, part: str) -> Part:
     return Part(np.fromfile(folder / f"{part}.values", dtype="<f4").reshape(-1, len(labels)).T, labels)
 
 
-def prepare(suite: Path, name: str, work: Path, tuning: bool) -> Path:
-    """The dataset's folder, written on first use. For tuning, a third of the training rows stand in for the test."""
-    folder = work / (f"{name}-tuning" if tuning else name)
+def prepare(suite: Path, name: str, work: Path, split: int | None) -> Path:
+    """The dataset's folder, written on first use. In a numbered split, a third of the training rows are the test."""
+    folder = work / (name if split is None else f"{name}-{split}")
     if folder.exists():
         return folder
     train, test, levels = _generate() if name == MILLION else _read_suite(suite, name)
     classes = int(train.labels.max()) + 1
-    if tuning:
-        held_out = _every_third(train.labels)
+    if split is not None:
+        held_out = _every_third(train.labels, split)
         train, test = train.take(~held_out), train.take(held_out)
     draft = Path(tempfile.mkdtemp(dir=work))
     for stem, part in (("train", train), ("test", test)):
@@ -73,8 +73,8 @@ def prepare(suite: Path, name: str, work: Path, tuning: bool) -> Path:
     return draft.rename(folder)
 
 
-def _every_third(labels: Labels) -> NDArray[np.bool_]:
-    order = np.lexsort((np.random.default_rng(0).random(len(labels)), labels))
+def _every_third(labels: Labels, seed: int) -> NDArray[np.bool_]:
+    order = np.lexsort((np.random.default_rng(seed).random(len(labels)), labels))
     chosen = np.zeros(len(labels), dtype=bool)
     chosen[order[::3]] = True
     return chosen

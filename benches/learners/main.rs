@@ -1,5 +1,8 @@
 //! Measures one recipe on one prepared dataset and prints the figures as JSON. `compare.py` runs
 //! it as `learners FOLDER THREADS RECIPE`; `measure_peer.py` takes the same steps for a peer.
+//! With `stops` in place of THREADS, it measures how soon the fit heeds a stop.
+
+mod stops;
 
 use std::error::Error;
 use std::fs::{self, File};
@@ -46,6 +49,10 @@ fn main() -> Outcome<()> {
         return Ok(());
     };
     let recipe: Recipe = serde_json::from_str(recipe)?;
+    if threads == "stops" {
+        println!("{}", serde_json::to_string(&stops::measure(Path::new(folder), &recipe)?)?);
+        return Ok(());
+    }
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.parse()?).build()?;
     let idle_bytes = memory_bytes("VmRSS")?;
     let run = || pool.install(|| measure(Path::new(folder), &recipe, idle_bytes));
@@ -67,22 +74,10 @@ fn main() -> Outcome<()> {
 
 /// Reads the data anew, so that no run finds the bins or the memo of the one before.
 fn measure(folder: &Path, recipe: &Recipe, idle_bytes: u64) -> Outcome<Measurement> {
-    let outline: Outline = serde_json::from_slice(&fs::read(folder.join("outline.json"))?)?;
     let (test_rows, test_labels) =
-        read_part(folder, "test", &outline).map(|(frame, labels)| (frame.matrix(&every_row(&frame)), labels))?;
-    let (frame, labels) = read_part(folder, "train", &outline)?;
-    let problem = Problem {
-        groups: None,
-        frame: &frame,
-        labels: &labels,
-        weights: &vec![1.0; frame.rows()],
-        classes: outline.classes,
-        rows: &every_row(&frame),
-        watch: &[],
-        seed: Seed(0),
-        stop: &Stop::default(),
-        threads: rayon::current_num_threads(),
-    };
+        Part::read(folder, "test").map(|test| (test.frame.matrix(&test.rows), test.labels))?;
+    let (train, stop) = (Part::read(folder, "train")?, Stop::default());
+    let problem = train.problem(&stop, rayon::current_num_threads());
     let (started, cpu_started) = (Instant::now(), ProcessTime::now());
     let model = recipe.fit(&problem)?;
     let fitted = Instant::now();
@@ -109,22 +104,47 @@ fn log_loss(batches: &[Probabilities], labels: &[u32]) -> f64 {
     labels.iter().enumerate().map(hit).map(|hit| -hit.clamp(1e-15, 1.0).ln()).sum::<f64>() / labels.len() as f64
 }
 
-fn every_row(frame: &Frame) -> Vec<u32> {
-    (0..frame.rows() as u32).collect()
+/// The training or the test rows.
+struct Part {
+    frame: Frame,
+    labels: Vec<u32>,
+    weights: Vec<f32>,
+    rows: Vec<u32>,
+    classes: usize,
 }
 
-fn read_part(folder: &Path, part: &str, outline: &Outline) -> Outcome<(Frame, Vec<u32>)> {
-    let mut bytes = fs::read(folder.join(format!("{part}.labels")))?;
-    let labels: Vec<u32> = bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
-    let mut file = File::open(folder.join(format!("{part}.values")))?;
-    let mut features = Vec::new();
-    for levels in &outline.levels {
-        file.read_exact(&mut bytes)?;
-        let kind = levels.map_or(FeatureKind::Numeric, |levels| FeatureKind::Categorical { levels });
-        features
-            .push(Arc::new(Feature::new(kind, bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect())));
+impl Part {
+    fn read(folder: &Path, part: &str) -> Outcome<Self> {
+        let outline: Outline = serde_json::from_slice(&fs::read(folder.join("outline.json"))?)?;
+        let mut bytes = fs::read(folder.join(format!("{part}.labels")))?;
+        let labels: Vec<u32> = bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
+        let mut file = File::open(folder.join(format!("{part}.values")))?;
+        let mut features = Vec::new();
+        for levels in &outline.levels {
+            file.read_exact(&mut bytes)?;
+            let kind = levels.map_or(FeatureKind::Numeric, |levels| FeatureKind::Categorical { levels });
+            let values = bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
+            features.push(Arc::new(Feature::new(kind, values)));
+        }
+        let count = labels.len();
+        let (weights, rows) = (vec![1.0; count], (0..count as u32).collect());
+        Ok(Self { frame: Frame::new(count, features), labels, weights, rows, classes: outline.classes })
     }
-    Ok((Frame::new(labels.len(), features), labels))
+
+    fn problem<'a>(&'a self, stop: &'a Stop, threads: usize) -> Problem<'a> {
+        Problem {
+            frame: &self.frame,
+            labels: &self.labels,
+            weights: &self.weights,
+            groups: None,
+            classes: self.classes,
+            rows: &self.rows,
+            watch: &[],
+            seed: Seed(0),
+            stop,
+            threads,
+        }
+    }
 }
 
 fn memory_bytes(field: &str) -> Outcome<u64> {

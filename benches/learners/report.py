@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import geometric_mean
+from statistics import geometric_mean, mean, stdev
 
 
 @dataclass(frozen=True)
@@ -77,3 +77,17 @@ def summary_lines(comparisons: Iterable[Comparison]) -> Iterable[str]:
         speed_ups, cpu_speed_ups, changes = zip(*cases, strict=True)
         means = (geometric_mean(speed_ups), geometric_mean(cpu_speed_ups), min(speed_ups))
         yield line([*group, *(f"{ratio:.1f}x" for ratio in means), f"{max(changes):+.1%}"])
+
+
+def loss_lines(comparisons: Iterable[Comparison]) -> Iterable[str]:
+    """The change in log loss against each peer, as a mean over the splits with its standard error."""
+    groups = defaultdict(list)
+    for comparison in comparisons:
+        for name, peer in comparison.peers.items():
+            if comparison.ours is not None:
+                group = (comparison.case, comparison.dataset, comparison.threads, name)
+                groups[group].append(comparison.ours.log_loss / peer.log_loss - 1)
+    yield heading(["Case", "Dataset", "Threads", "Peer", "Mean loss change", "Standard error", "Least", "Most"])
+    for group, changes in sorted(groups.items()):
+        error = f"{stdev(changes) / len(changes) ** 0.5:.1%}" if len(changes) > 1 else ""
+        yield line([*group, f"{mean(changes):+.1%}", error, f"{min(changes):+.1%}", f"{max(changes):+.1%}"])
