@@ -11,6 +11,7 @@ mod space;
 mod strata;
 #[cfg(test)]
 pub(crate) mod testing;
+mod units;
 
 // The engines.
 mod distance;

@@ -3,6 +3,9 @@
 use crate::compute::{Interrupted, Seed, Stop, map_parts};
 use crate::features::{FeatureKind, Frame, folds};
 
+/// Dealing weighs every part for every group, and cannot be interrupted. Further parts stay empty.
+const MOST_GROUPED_PARTS: usize = 16;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Problem<'a> {
     /// Has at least one feature. Any of them may be constant, or all gaps, on `rows`.
@@ -61,7 +64,13 @@ impl Problem<'_> {
     /// Deals `rows` into stratified parts, for a learner that needs held-out rows of its
     /// own. Gives the part of each of `rows`, in their order.
     pub fn inner_folds(&self, parts: usize) -> Vec<u32> {
-        folds::deal(self.labels, self.groups, self.rows, parts, self.seed.named("inner folds"))
+        self.inner_folds_of(self.rows, parts)
+    }
+
+    /// The same for some of the rows, in any order.
+    pub fn inner_folds_of(&self, rows: &[u32], parts: usize) -> Vec<u32> {
+        let parts = if self.groups.is_some() { parts.min(MOST_GROUPED_PARTS) } else { parts };
+        folds::deal(self.labels, self.groups, rows, parts, self.seed.named("inner folds"))
     }
 }
 

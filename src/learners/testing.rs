@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use rand::RngExt;
 use rand_distr::StandardNormal;
+use serde_json::json;
 
 use super::{Family, FitError, Fitted, Hyperparameters, Predictor, Problem, Recipe};
-use crate::compute::{Seed, Stop};
+use crate::compute::{Generator, Seed, Stop};
 use crate::features::{Feature, FeatureKind, Frame};
 
 /// Owns what a [`Problem`] borrows. The first two thirds of the rows train; the rest test.
@@ -185,5 +186,84 @@ fn a_stop_interrupts_every_family() {
     sample.stop.request();
     for recipe in defaults() {
         assert!(matches!(recipe.fit(&sample.problem()), Err(FitError::Interrupted(_))), "{recipe:?}");
+    }
+}
+
+#[test]
+fn weights_set_the_class_shares_where_the_features_tell_nothing() {
+    let mut sample = Sample::blobs(2400, 2, 2);
+    sample.labels.rotate_left(1);
+    sample.weights = sample.labels.iter().map(|&label| [0.5, 1.5][label as usize]).collect();
+    for recipe in defaults() {
+        let predicted = recipe.fit(&sample.problem()).unwrap().predict(sample.frame.matrix(&sample.test).view());
+        let mean = predicted.class(1).iter().sum::<f32>() / sample.test.len() as f32;
+        assert!((mean - 0.75).abs() < 0.06, "{mean} from {recipe:?}");
+    }
+}
+
+/// Patients with a random label and `visits` identical rows each, and the patient of each row.
+fn patients(count: usize, visits: usize, numbers: usize) -> (Sample, Vec<u32>) {
+    let mut random = Seed(5).generator();
+    let groups: Vec<u32> = (0..count * visits).map(|row| (row / visits) as u32).collect();
+    let mut column = |draw: &dyn Fn(&mut Generator) -> f32| {
+        let values: Vec<f32> = (0..count).map(|_| draw(&mut random)).collect();
+        groups.iter().map(|&group| values[group as usize]).collect::<Vec<_>>()
+    };
+    let labels = column(&|random| random.random()).iter().map(|&draw| u32::from(draw < 0.5)).collect();
+    let number = |_| Feature::new(FeatureKind::Numeric, column(&|random| random.sample(StandardNormal)));
+    (Sample::new((0..numbers).map(number).collect(), labels, 2), groups)
+}
+
+/// How far the probabilities for these rows are from a half, on average.
+fn confidence(recipe: &Recipe, problem: &Problem, rows: &[u32]) -> f32 {
+    let predicted = recipe.fit(problem).unwrap().predict(problem.frame.matrix(rows).view());
+    predicted.class(1).iter().map(|p| (p - 0.5).abs()).sum::<f32>() / rows.len() as f32
+}
+
+#[test]
+fn twins_do_not_vouch_for_each_other_in_a_calibration() {
+    let (few, many) = (patients(75, 5, 40), patients(96, 100, 40));
+    for ((sample, groups), family, params) in [
+        (&few, Family::RandomForest, json!({})),
+        (&few, Family::ExtraTrees, json!({})),
+        (&few, Family::Perceptron, json!({})),
+        (&few, Family::Mlp, json!({"early_stopping": true})),
+        (&few, Family::Svm, json!({})),
+        (&many, Family::Svm, json!({"landmarks": 128})),
+        (&few, Family::Knn, json!({"neighbours": 5, "relevance": 0})),
+        (&few, Family::NaiveBayes, json!({})),
+        (&few, Family::Qda, json!({})),
+    ] {
+        let recipe = Recipe::from_json(family, params);
+        let [fooled, grouped] = [None, Some(&groups[..])]
+            .map(|groups| confidence(&recipe, &Problem { groups, ..sample.problem() }, &sample.test));
+        assert!(grouped < 0.15 && fooled > 0.2, "{grouped} with groups and {fooled} without, from {recipe:?}");
+    }
+}
+
+#[test]
+fn twins_do_not_show_each_other_their_label_in_a_target_statistic() {
+    let (sample, groups) = patients(75, 5, 0);
+    let names =
+        Feature::new(FeatureKind::Categorical { levels: 75 }, groups.iter().map(|&group| group as f32).collect());
+    let (sample, recipe) =
+        (Sample::new(vec![names], sample.labels, 2), Recipe::from_json(Family::ObliviousGbdt, json!({})));
+    let [fooled, grouped] = [None, Some(&groups[..])]
+        .map(|groups| confidence(&recipe, &Problem { groups, ..sample.problem() }, &sample.train));
+    assert!(grouped < 0.15 && fooled > 0.4, "{grouped} with groups and {fooled} without");
+}
+
+#[test]
+fn one_or_two_groups_still_give_probabilities() {
+    let sample = Sample::awkward(90, 3);
+    for count in [1, 2] {
+        let groups: Vec<u32> = (0..90).map(|row| row % count).collect();
+        for recipe in defaults() {
+            assert_sound(
+                &recipe,
+                &recipe.fit(&Problem { groups: Some(&groups), ..sample.problem() }).unwrap(),
+                &sample,
+            );
+        }
     }
 }

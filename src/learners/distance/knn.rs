@@ -32,7 +32,7 @@ pub struct Knn {
     pub smoothing: f32,
     /// Each column is stretched by the spread of its class means, to this power. With 0 all count the same.
     pub relevance: f32,
-    /// Whether the shares of the votes are calibrated, on training rows that do not vote for themselves.
+    /// Whether the shares of the votes are calibrated, on training rows without their own or their group's votes.
     pub calibrated: bool,
     /// How numbers are scaled.
     pub scaling: Scaling,
@@ -191,15 +191,12 @@ impl KnnModel {
         let sample = Strata::new(&every_point, &self.labels, &self.weights, problem.classes)
             .thinned(calibration_rows(problem.classes));
         let blocks: Vec<&[u32]> = sample.rows.chunks(BLOCK_ROWS).collect();
+        let unit = |row: u32| problem.groups.map_or(row, |groups| groups[row as usize]);
         let neighbourhoods = problem.try_map(blocks.len(), |index| {
-            let rows: Vec<u32> = blocks[index].iter().map(|&point| rows[point as usize]).collect();
-            let points = self.stretch(self.encoder.encode_frame(problem.frame, &rows));
-            let mut neighbourhoods = nearest(&self.points, points.view(), self.neighbours + 1);
-            for (neighbours, &own) in neighbourhoods.iter_mut().zip(blocks[index]) {
-                neighbours.retain(|neighbour| neighbour.index() != own as usize);
-                neighbours.truncate(self.neighbours);
-            }
-            Ok(neighbourhoods)
+            let own: Vec<u32> = blocks[index].iter().map(|&point| rows[point as usize]).collect();
+            let points = self.stretch(self.encoder.encode_frame(problem.frame, &own));
+            let is_stranger = |point: usize, stored: usize| unit(own[point]) != unit(rows[stored]);
+            Ok(nearest(&self.points, points.view(), self.neighbours, is_stranger))
         })?;
         Ok(Calibration::fit(
             &logits(&self.shares(&neighbourhoods.concat())),
@@ -212,8 +209,8 @@ impl KnnModel {
 
 impl Predictor for KnnModel {
     fn predict(&self, rows: ArrayView2<f32>) -> Probabilities {
-        let shares =
-            self.shares(&nearest(&self.points, self.stretch(self.encoder.encode(rows)).view(), self.neighbours));
+        let points = self.stretch(self.encoder.encode(rows));
+        let shares = self.shares(&nearest(&self.points, points.view(), self.neighbours, |_, _| true));
         match &self.calibration {
             Some(calibration) => calibration.probabilities(logits(&shares)),
             None => shares,

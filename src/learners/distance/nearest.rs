@@ -27,8 +27,14 @@ impl Neighbour {
     }
 }
 
-/// The `wanted` nearest references to each point, in no order. `wanted` is at least 1.
-pub fn nearest(references: &References, points: ArrayView2<f32>, wanted: usize) -> Vec<Vec<Neighbour>> {
+/// The `wanted` nearest references to each point, in no order, among those for which
+/// `may_pair(point, reference)`. `wanted` is at least 1.
+pub fn nearest(
+    references: &References,
+    points: ArrayView2<f32>,
+    wanted: usize,
+    may_pair: impl Fn(usize, usize) -> bool,
+) -> Vec<Vec<Neighbour>> {
     let queries = Queries::new(points);
     let empty = |_| Candidates { wanted, found: Vec::with_capacity(3 * wanted + GROUP), bar: f32::INFINITY };
     let mut candidates: Vec<Candidates> = (0..points.nrows()).map(empty).collect();
@@ -38,7 +44,7 @@ pub fn nearest(references: &References, points: ArrayView2<f32>, wanted: usize) 
         let mut squares = [f32::INFINITY; STRIP];
         squares[..span.len()].copy_from_slice(&references.squares()[span.clone()]);
         references.dots(&queries, span, &mut dots, STRIP);
-        scan(&dots, &queries.squares, &squares, start, &mut candidates);
+        scan(&dots, &queries.squares, &squares, start, &may_pair, &mut candidates);
     }
     candidates.iter_mut().for_each(Candidates::prune);
     candidates.into_iter().map(|candidates| candidates.found).collect()
@@ -64,10 +70,10 @@ impl Candidates {
 
 vectorised! {
     /// Offers each query the points of one strip, the first of which has index `first`.
-    fn scan(dots: &[f32], query_squares: &[f32], squares: &[f32; STRIP], first: usize, candidates: &mut [Candidates]) {
+    fn scan(dots: &[f32], query_squares: &[f32], squares: &[f32; STRIP], first: usize, may_pair: impl Fn(usize, usize) -> bool, candidates: &mut [Candidates]) {
         // Hidden from the compiler, which would otherwise work out some of the lanes one by one.
         let bits: [u32; GROUP] = std::hint::black_box(std::array::from_fn(|lane| 1 << lane));
-        for ((dots, query_square), candidates) in dots.as_chunks::<STRIP>().0.iter().zip(query_squares).zip(candidates) {
+        for (query, ((dots, query_square), candidates)) in dots.as_chunks::<STRIP>().0.iter().zip(query_squares).zip(candidates).enumerate() {
             for (index, (dots, squares)) in dots.as_chunks::<GROUP>().0.iter().zip(squares.as_chunks::<GROUP>().0).enumerate() {
                 let (mut hits, bar) = (0, candidates.bar);
                 for lane in 0..GROUP {
@@ -80,7 +86,10 @@ vectorised! {
                 while hits != 0 {
                     let lane = hits.trailing_zeros() as usize;
                     let distance = dots[lane].mul_add(-2.0, squares[lane] + query_square).abs();
-                    candidates.found.push(Neighbour(u64::from(distance.to_bits()) << 32 | (first + index * GROUP + lane) as u64));
+                    let reference = first + index * GROUP + lane;
+                    if may_pair(query, reference) {
+                        candidates.found.push(Neighbour(u64::from(distance.to_bits()) << 32 | reference as u64));
+                    }
                     hits &= hits - 1;
                 }
                 if candidates.found.len() >= 3 * candidates.wanted {
@@ -103,7 +112,7 @@ mod tests {
         let references = References::new(points.view());
         for wanted in [1, 40, 700] {
             for (query, mut found) in
-                points.rows().into_iter().zip(nearest(&references, points.view(), wanted)).take(12)
+                points.rows().into_iter().zip(nearest(&references, points.view(), wanted, |_, _| true)).take(12)
             {
                 let mut plain: Vec<(u32, usize)> =
                     (0..700).map(|row| ((&points.row(row) - &query).pow2().sum() as u32, row)).collect();

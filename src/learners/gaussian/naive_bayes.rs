@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::tempering::Tempering;
 use crate::compute::vector::{ln, sum_pairs};
-use crate::compute::vectorised;
+use crate::compute::{Interrupted, vectorised};
 use crate::features::{FeatureKind, LevelSlots, centre_and_scale, standardise};
 use crate::learners::strata::Strata;
 use crate::learners::{Damaged, Dimension, FitError, Learner, Predictor, Problem, Shape, Work};
@@ -63,16 +63,16 @@ impl Learner for NaiveBayes {
         let strata = Strata::of(problem);
         let counts = Counts::new(self, problem, &strata)?;
         let densities = counts.densities(problem);
-        let rows = strata.thinned(calibration_rows(&problem.shape()));
-        let mut likelihoods = vec![0.0; problem.classes * rows.rows.len()];
-        for (index, block) in rows.rows.chunks(BLOCK_ROWS).enumerate() {
-            problem.stop.check()?;
-            let (likelihoods, stride) = (&mut likelihoods[index * BLOCK_ROWS..], rows.rows.len());
-            let left_out =
-                LeftOut { counts: &counts, labels: problem.labels_of(block), weights: problem.weights_of(block) };
-            write_likelihoods(&densities, problem.frame.matrix(block).view(), Some(&left_out), likelihoods, stride);
-        }
-        Ok(NaiveBayesModel { densities, tempering: Tempering::fit(self.tempering, likelihoods, &rows) })
+        let limit = calibration_rows(&problem.shape());
+        let tempering = if problem.groups.is_some() {
+            Tempering::across_groups(self.tempering, problem, limit, |rest, rows| {
+                Counts::new(self, rest, &Strata::of(rest))?.densities(rest).of_rows(problem, rows, None)
+            })?
+        } else {
+            let sample = strata.thinned(limit);
+            Tempering::fit(self.tempering, densities.of_rows(problem, &sample.rows, Some(&counts))?, &sample)
+        };
+        Ok(NaiveBayesModel { densities, tempering })
     }
 }
 
@@ -100,7 +100,7 @@ struct Counts {
 }
 
 impl Counts {
-    fn new(settings: &NaiveBayes, problem: &Problem, strata: &Strata) -> Result<Self, FitError> {
+    fn new(settings: &NaiveBayes, problem: &Problem, strata: &Strata) -> Result<Self, Interrupted> {
         let features = problem.frame.features();
         let (zeros, ones) = (vec![0.0; features.len()], vec![1.0; features.len()]);
         let mut counts = Self {
@@ -215,6 +215,24 @@ struct Densities {
     classes: Vec<Gaussians>,
     /// Tables of log likelihoods.
     tables: Vec<Table>,
+}
+
+impl Densities {
+    /// The likelihoods of rows of the frame, each without its own part in `counts` if they are given.
+    fn of_rows(&self, problem: &Problem, rows: &[u32], counts: Option<&Counts>) -> Result<Vec<f32>, Interrupted> {
+        let mut likelihoods = vec![0.0; problem.classes * rows.len()];
+        for (index, block) in rows.chunks(BLOCK_ROWS).enumerate() {
+            problem.stop.check()?;
+            let left_out = counts.map(|counts| LeftOut {
+                counts,
+                labels: problem.labels_of(block),
+                weights: problem.weights_of(block),
+            });
+            let out = &mut likelihoods[index * BLOCK_ROWS..];
+            write_likelihoods(self, problem.frame.matrix(block).view(), left_out.as_ref(), out, rows.len());
+        }
+        Ok(likelihoods)
+    }
 }
 
 /// Training rows, each to be scored as if it had not been counted.

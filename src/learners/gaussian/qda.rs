@@ -85,16 +85,41 @@ impl Learner for Qda {
 
     fn fit(&self, problem: &Problem) -> Result<QdaModel, FitError> {
         let encoder = inputs::encoder(problem, self.inputs(&problem.shape()))?;
+        let Estimate { strata, scatters, pooled, classes } = Estimate::new(self, problem, &encoder)?;
+        let limit = calibration_rows(&problem.shape(), encoder.width());
+        let tempering = if problem.groups.is_some() {
+            Tempering::across_groups(self.tempering, problem, limit, |rest, rows| {
+                let classes = Estimate::new(self, rest, &encoder)?.classes;
+                Ok(likelihoods(&classes, encoder.encode_frame(problem.frame, rows).view()))
+            })?
+        } else {
+            let rows = strata.thinned(limit);
+            let points = encoder.encode_frame(problem.frame, &rows.rows);
+            let left_out =
+                LeftOut { pooled, scatters: &scatters, rows: &rows, weights: problem.weights_of(&rows.rows) };
+            let likelihoods = problem
+                .try_map(problem.classes, |class| Ok(left_out.likelihoods(&classes[class], class, points.view())))?;
+            Tempering::fit(self.tempering, likelihoods.concat(), &rows)
+        };
+        Ok(QdaModel { encoder, classes, tempering })
+    }
+}
+
+/// A Gaussian for each class, with the rows and the sums behind them.
+struct Estimate {
+    strata: Strata,
+    scatters: Vec<Scatter>,
+    pooled: Pooled,
+    classes: Vec<Gaussian>,
+}
+
+impl Estimate {
+    fn new(settings: &Qda, problem: &Problem, encoder: &PointEncoder) -> Result<Self, Interrupted> {
         let strata = Strata::of(problem).thinned(most_rows(encoder.width()));
-        let scatters = problem.try_map(problem.classes, |class| Scatter::new(problem, &encoder, &strata, class))?;
-        let (pooled, priors) = (Pooled::new(self, &scatters), problem.priors());
+        let scatters = problem.try_map(problem.classes, |class| Scatter::new(problem, encoder, &strata, class))?;
+        let (pooled, priors) = (Pooled::new(settings, &scatters), problem.priors());
         let classes = problem.try_map(problem.classes, |class| Ok(pooled.gaussian(&scatters[class], priors[class])))?;
-        let rows = strata.thinned(calibration_rows(&problem.shape(), encoder.width()));
-        let points = encoder.encode_frame(problem.frame, &rows.rows);
-        let left_out = LeftOut { pooled, scatters: &scatters, rows: &rows, weights: problem.weights_of(&rows.rows) };
-        let likelihoods = problem
-            .try_map(problem.classes, |class| Ok(left_out.likelihoods(&classes[class], class, points.view())))?;
-        Ok(QdaModel { encoder, classes, tempering: Tempering::fit(self.tempering, likelihoods.concat(), &rows) })
+        Ok(Self { strata, scatters, pooled, classes })
     }
 }
 
@@ -236,16 +261,19 @@ pub struct QdaModel {
     tempering: Tempering,
 }
 
+/// The log of prior × likelihood, class by class.
+fn likelihoods(classes: &[Gaussian], points: ArrayView2<f32>) -> Vec<f32> {
+    let of_class = |gaussian: &Gaussian| {
+        let (whitened, offset) = (product(points, gaussian.whitening.view()), gaussian.offset);
+        let distances = squared_distances(whitened.as_slice().expect("standard layout"), &gaussian.centre);
+        distances.into_iter().map(move |distance| offset - 0.5 * distance)
+    };
+    classes.iter().flat_map(of_class).collect()
+}
+
 impl QdaModel {
-    /// The log of prior × likelihood, class by class.
     fn likelihoods(&self, rows: ArrayView2<f32>) -> Vec<f32> {
-        let points = self.encoder.encode(rows);
-        let of_class = |gaussian: &Gaussian| {
-            let (whitened, offset) = (product(points.view(), gaussian.whitening.view()), gaussian.offset);
-            let distances = squared_distances(whitened.as_slice().expect("standard layout"), &gaussian.centre);
-            distances.into_iter().map(move |distance| offset - 0.5 * distance)
-        };
-        self.classes.iter().flat_map(of_class).collect()
+        likelihoods(&self.classes, self.encoder.encode(rows).view())
     }
 }
 

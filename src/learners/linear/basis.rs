@@ -1,11 +1,12 @@
 //! From features to the columns of a linear model. The dense columns come first, led by a column
 //! of ones; levels, gap flags and mostly-zero numbers follow as sparse columns.
 
+use ndarray::ArrayView2;
 use serde::{Deserialize, Serialize};
 
-use super::block::{Block, Entry};
+use super::block::{Block, Entry, stride};
 use super::spline::Ramp;
-use crate::compute::{Interrupted, vectorised};
+use crate::compute::{Interrupted, spaced, transposed, vectorised};
 use crate::features::{Feature, FeatureKind, LevelSlots, Scaler, Scaling};
 use crate::learners::{Damaged, Dimension, Objective, Problem, Shape};
 
@@ -27,7 +28,29 @@ pub struct Plan {
     pub spline_scale: f32,
 }
 
+/// What a plan makes of data of some shape. The numbers are rough, and for costs.
+#[derive(Clone, Copy, Debug)]
+pub struct Size {
+    pub rows: f64,
+    pub outputs: f64,
+    /// Dense columns.
+    pub dense: f64,
+    /// Levels that have weights.
+    pub levels: f64,
+    /// Levels that one row looks up.
+    pub lookups: f64,
+    /// Nanoseconds to encode a row.
+    pub encode_row: f64,
+}
+
 impl Plan {
+    pub const DEFAULT: Self = Self { scaling: Scaling::Standard, spline_pieces: 0, spline_scale: 2.0 };
+
+    /// One piece is no curve, and with no curve its scale means nothing.
+    pub fn canonical(self) -> Self {
+        if self.spline_pieces > 1 { self } else { Self { scaling: self.scaling, ..Self::DEFAULT } }
+    }
+
     /// The dimensions of a family's space that make a plan.
     pub fn space(shape: &Shape) -> Vec<Dimension> {
         if shape.numeric == 0 {
@@ -41,16 +64,33 @@ impl Plan {
         ]
     }
 
-    /// About how many dense columns, and how many levels with weights, data of this shape gets.
-    pub fn size(&self, shape: &Shape) -> (f64, f64) {
+    pub fn size(&self, shape: &Shape) -> Size {
         let most = most_levels(shape).min(shape.rows);
         let levels: usize = shape.levels.iter().map(|&levels| most.min(levels as usize)).sum();
-        ((1 + shape.numeric * (1 + self.spline_pieces.min(MOST_PIECES))) as f64, levels as f64)
+        let dense = (1 + shape.numeric * (1 + self.spline_pieces.min(MOST_PIECES))) as f64;
+        let lookups = shape.levels.len() as f64;
+        Size {
+            rows: shape.rows as f64,
+            outputs: Objective { classes: shape.classes }.outputs() as f64,
+            dense,
+            levels: levels as f64,
+            lookups,
+            encode_row: 3.0 * shape.numeric as f64 + 0.5 * dense + 6.0 * lookups,
+        }
     }
 }
 
 fn most_levels(shape: &Shape) -> usize {
     MOST_LEVEL_WEIGHTS / Objective { classes: shape.classes }.outputs() / shape.levels.len().max(1)
+}
+
+/// What becomes of a number that is mostly zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Zeros {
+    /// It is sparse and so not centred, which an exact optimiser makes up for in the intercept.
+    Skipped,
+    /// It is dense like any other.
+    Centred,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -73,19 +113,22 @@ enum Term {
 }
 
 impl Term {
-    fn fit(feature: &Feature, rows: &[u32], plan: Plan, most_levels: usize) -> Self {
+    fn fit(feature: &Feature, rows: &[u32], plan: Plan, zeros: Zeros, most_levels: usize) -> Self {
         let values = feature.values();
         if let FeatureKind::Categorical { levels } = feature.kind() {
             return Self::Category { levels: LevelSlots::fit(values, levels, rows, 1, most_levels) };
         }
         let scaler = Scaler::fit(plan.scaling, values, rows);
         let flags_gaps = feature.has_gaps(rows);
-        let sample = rows.iter().step_by(rows.len().div_ceil(SAMPLE)).map(|&row| values[row as usize]);
+        let sample = spaced(rows.len(), SAMPLE).map(|at| values[rows[at] as usize]);
         let ramps = match plan.spline_pieces.min(MOST_PIECES) {
             0 | 1 => Vec::new(),
             pieces => Ramp::cover(sample.clone().filter(|value| !value.is_nan()).collect(), pieces, plan.spline_scale),
         };
-        if ramps.is_empty() && sample.len() > ENTRY_CELLS * sample.filter(|&value| value != 0.0).count() {
+        if zeros == Zeros::Skipped
+            && ramps.is_empty()
+            && sample.len() > ENTRY_CELLS * sample.filter(|&value| value != 0.0).count()
+        {
             return Self::Sparse { scaler, flags_gaps };
         }
         Self::Dense { scaler, ramps, flags_gaps }
@@ -111,10 +154,10 @@ pub struct Basis {
 }
 
 impl Basis {
-    pub fn fit(problem: &Problem, plan: Plan) -> Result<Self, Interrupted> {
+    pub fn fit(problem: &Problem, plan: Plan, zeros: Zeros) -> Result<Self, Interrupted> {
         let most_levels = most_levels(&problem.shape());
         let features = problem.frame.features();
-        let term = |index: usize| Ok(Term::fit(&features[index], problem.rows, plan, most_levels));
+        let term = |index: usize| Ok(Term::fit(&features[index], problem.rows, plan, zeros, most_levels));
         Ok(Self { terms: problem.try_map(features.len(), term)? })
     }
 
@@ -130,6 +173,21 @@ impl Basis {
     pub fn encode(&self, rows: usize, read: &dyn Fn(usize, &mut [f32])) -> Block {
         let (dense, entries) = encode(self, rows, read);
         Block::new(rows, dense, &entries)
+    }
+
+    /// The scores of raw rows under each set of weights, output by output.
+    pub fn scores(&self, rows: ArrayView2<f32>, weights: &[&[f32]], outputs: usize) -> Vec<Vec<f32>> {
+        let (count, columns) = (rows.nrows(), transposed(rows));
+        if count == 0 {
+            return vec![Vec::new(); weights.len()];
+        }
+        let block = self.encode(count, &|feature, out| out.copy_from_slice(&columns[feature * count..][..count]));
+        weights.iter().map(|weights| block.scores(weights, outputs)).collect()
+    }
+
+    pub fn check_weights(&self, weights: &[f32], outputs: usize) -> Result<(), Damaged> {
+        let is_finite = weights.iter().all(|weight| weight.is_finite());
+        Damaged::unless(is_finite && weights.len() == self.columns() * stride(outputs), "weights and columns")
     }
 
     pub fn check(&self, features: &[FeatureKind]) -> Result<(), Damaged> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::basis::{Basis, Plan};
+use super::basis::{Basis, Plan, Size, Zeros};
 use super::block::{Block, stride};
 use super::design::Design;
 use super::lbfgs::Minimiser;
@@ -39,15 +39,8 @@ pub struct Logistic {
 
 impl Default for Logistic {
     fn default() -> Self {
-        Self {
-            penalty: 2.0,
-            l1_ratio: 0.0,
-            scaling: Scaling::Standard,
-            spline_pieces: 0,
-            spline_scale: 2.0,
-            iterations: 200,
-            tolerance: 1e-5,
-        }
+        let Plan { scaling, spline_pieces, spline_scale } = Plan::DEFAULT;
+        Self { penalty: 2.0, l1_ratio: 0.0, scaling, spline_pieces, spline_scale, iterations: 200, tolerance: 1e-5 }
     }
 }
 
@@ -75,17 +68,12 @@ impl Learner for Logistic {
     }
 
     fn canonical(self) -> Self {
-        if self.spline_pieces > 1 {
-            return self;
-        }
-        Self { spline_pieces: 0, spline_scale: Self::default().spline_scale, ..self }
+        let Plan { scaling, spline_pieces, spline_scale } = self.plan().canonical();
+        Self { scaling, spline_pieces, spline_scale, ..self }
     }
 
     fn cost(&self, shape: &Shape) -> Work {
-        let outputs = Objective { classes: shape.classes }.outputs() as f64;
-        let (dense, levels) = self.plan().size(shape);
-        let (rows, lookups) = (shape.rows as f64, shape.levels.len() as f64);
-        let encode_row = 3.0 * shape.numeric as f64 + 0.5 * dense + 6.0 * lookups;
+        let Size { rows, outputs, dense, levels, lookups, encode_row } = self.plan().size(shape);
         let pass_row = 4.0 * outputs + dense * (0.1 + 0.06 * outputs) + lookups * (1.5 + 0.15 * outputs);
         let step = rows * pass_row + 4.0 * (dense + levels) * outputs + 1000.0;
         Work { fit: rows * encode_row + step * (self.iterations as f64).min(40.0), predict_row: encode_row + pass_row }
@@ -93,7 +81,7 @@ impl Learner for Logistic {
 
     fn fit(&self, problem: &Problem) -> Result<LinearModel, FitError> {
         let objective = Objective { classes: problem.classes };
-        let basis = Basis::fit(problem, self.plan())?;
+        let basis = Basis::fit(problem, self.plan(), Zeros::Skipped)?;
         let design = Design::new(problem, &basis, problem.rows)?;
         let (priors, stride) = (problem.priors(), stride(objective.outputs()));
         let (l1, l2) = elastic_net(self.penalty, self.l1_ratio);

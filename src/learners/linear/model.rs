@@ -4,8 +4,6 @@ use ndarray::ArrayView2;
 use serde::{Deserialize, Serialize};
 
 use super::basis::Basis;
-use super::block::stride;
-use crate::compute::transposed;
 use crate::features::FeatureKind;
 use crate::learners::{Damaged, FitError, Objective, Predictor};
 use crate::metrics::Probabilities;
@@ -25,31 +23,17 @@ impl LinearModel {
         }
         Ok(Self { basis, weights, objective })
     }
-
-    /// Output by output.
-    pub fn scores(&self, rows: ArrayView2<f32>) -> Vec<f32> {
-        let (count, columns) = (rows.nrows(), transposed(rows));
-        if count == 0 {
-            return Vec::new();
-        }
-        let block = self.basis.encode(count, &|feature, out| out.copy_from_slice(&columns[feature * count..][..count]));
-        block.scores(&self.weights, self.objective.outputs())
-    }
 }
 
 impl Predictor for LinearModel {
     fn predict(&self, rows: ArrayView2<f32>) -> Probabilities {
-        self.objective.link(&self.scores(rows))
+        self.objective.link(&self.basis.scores(rows, &[&self.weights], self.objective.outputs())[0])
     }
 
     fn check(&self, features: &[FeatureKind], classes: usize) -> Result<(), Damaged> {
         self.basis.check(features)?;
         Damaged::unless(self.objective.classes == classes, "outputs and classes")?;
-        let count = self.basis.columns() * stride(self.objective.outputs());
-        Damaged::unless(
-            self.weights.len() == count && self.weights.iter().all(|w| w.is_finite()),
-            "weights and columns",
-        )
+        self.basis.check_weights(&self.weights, self.objective.outputs())
     }
 
     fn bytes(&self) -> usize {

@@ -1,5 +1,5 @@
 //! The averaged perceptron, with a margin and an elastic net. Its scores have no scale of their own,
-//! so it trains on inner folds, calibrates on the rows that they held out, and averages their weights.
+//! so it trains on inner folds, calibrates on the rows that they held out, and averages their probabilities.
 
 use std::iter::zip;
 
@@ -7,20 +7,16 @@ use ndarray::ArrayView2;
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
-use super::basis::{Basis, Plan};
+use super::basis::{Basis, Plan, Size, Zeros};
 use super::block::{Block, Entry, stride, weighted_sum};
 use super::design::{Design, KEPT_BYTES};
 use super::logistic::elastic_net;
-use super::model::LinearModel;
 use crate::compute::vector::{add_scaled, dot};
 use crate::compute::{Interrupted, transpose, vectorised};
 use crate::features::{FeatureKind, Scaling};
+use crate::learners::units::{InnerSplit, Units};
 use crate::learners::{Calibration, Damaged, Dimension, FitError, Learner, Objective, Predictor, Problem, Shape, Work};
 use crate::metrics::Probabilities;
-
-const FEWEST_FOLDS: usize = 3;
-/// Enough held-out rows to calibrate on.
-const HELD_ROWS: usize = 1500;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -43,15 +39,8 @@ pub struct Perceptron {
 
 impl Default for Perceptron {
     fn default() -> Self {
-        Self {
-            epochs: 8,
-            margin: 1.0,
-            penalty: 1e-5,
-            l1_ratio: 0.0,
-            scaling: Scaling::Standard,
-            spline_pieces: 0,
-            spline_scale: 2.0,
-        }
+        let Plan { scaling, spline_pieces, spline_scale } = Plan::DEFAULT;
+        Self { epochs: 8, margin: 1.0, penalty: 1e-5, l1_ratio: 0.0, scaling, spline_pieces, spline_scale }
     }
 }
 
@@ -115,42 +104,33 @@ impl Learner for Perceptron {
     }
 
     fn canonical(self) -> Self {
-        if self.spline_pieces > 1 {
-            return self;
-        }
-        Self { spline_pieces: 0, spline_scale: Self::default().spline_scale, ..self }
+        let Plan { scaling, spline_pieces, spline_scale } = self.plan().canonical();
+        Self { scaling, spline_pieces, spline_scale, ..self }
     }
 
     fn cost(&self, shape: &Shape) -> Work {
-        let outputs = Objective { classes: shape.classes }.outputs() as f64;
-        let (dense, levels) = self.plan().size(shape);
-        let (rows, lookups, runs) = (shape.rows as f64, shape.levels.len() as f64, inner_split(shape.rows).1 as f64);
-        let encode_row = 3.0 * shape.numeric as f64 + 0.5 * dense + 6.0 * lookups;
+        let Size { rows, outputs, dense, levels, lookups, encode_row } = self.plan().size(shape);
+        let runs = InnerSplit::new(shape.rows).held as f64;
         let score_row = outputs * (8.0 + 0.1 * dense + lookups);
         let unkept = (1.0 - KEPT_BYTES as f64 / (rows * (4.0 * dense + 8.0 * lookups))).max(0.0);
         let visit = 5.0 + unkept * encode_row + 0.2 * dense + runs * (15.0 + score_row + 0.1 * dense + lookups);
         let fit = rows * (30.0 + encode_row + self.epochs as f64 * visit) + 10.0 * levels * outputs * runs + 30_000.0;
-        Work { fit, predict_row: encode_row + score_row }
+        Work { fit, predict_row: encode_row + runs * score_row }
     }
 
     fn fit(&self, problem: &Problem) -> Result<PerceptronModel, FitError> {
         let objective = Objective { classes: problem.classes };
-        let basis = Basis::fit(problem, self.plan())?;
-        let (fold_count, runs) = inner_split(problem.rows.len());
-        let (rows, folds) = shuffled(problem, &problem.inner_folds(fold_count));
+        // A perceptron is not run to an optimum, and learns less from columns that are not centred.
+        let basis = Basis::fit(problem, self.plan(), Zeros::Centred)?;
+        let split = InnerSplit::new(Units::of(problem).count());
+        let folds = problem.inner_folds(split.folds);
+        problem.stop.check()?;
+        let (rows, folds) = shuffled(problem, &folds);
         let design = Design::new(problem, &basis, &rows)?;
-        let runs = self.train(&design, &folds, runs)?;
+        let runs = self.train(&design, &folds, split.held)?;
         let calibration = calibrate(&design, &folds, &runs, objective)?;
-        let mean = |at| runs.iter().map(|run| run[at]).sum::<f32>() / runs.len() as f32;
-        let weights = (0..runs[0].len()).map(mean).collect();
-        Ok(PerceptronModel { linear: LinearModel::new(basis, weights, objective)?, calibration })
+        Ok(PerceptronModel { basis, objective, runs, calibration })
     }
-}
-
-/// How many inner folds there are, and how many of them are run.
-fn inner_split(rows: usize) -> (usize, usize) {
-    let folds = (rows / HELD_ROWS).max(FEWEST_FOLDS);
-    (folds, if folds > FEWEST_FOLDS { 1 } else { folds })
 }
 
 /// The rows with their folds, mixed so that a table sorted by class gives no block of one class.
@@ -176,7 +156,7 @@ fn calibrate(design: &Design, folds: &[u32], runs: &[Vec<f32>], objective: Objec
         }
     }
     let scores = scores.concat();
-    if !scores.iter().all(|score| score.is_finite()) {
+    if !scores.iter().chain(runs.iter().flatten()).all(|value| value.is_finite()) {
         return Err(FitError::Failed("the scores diverged".into()));
     }
     Ok(Calibration::fit(&scores, &labels, &weights, objective.classes))
@@ -283,21 +263,30 @@ vectorised! {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PerceptronModel {
-    linear: LinearModel,
+    basis: Basis,
+    objective: Objective,
+    /// The weights from each inner fold.
+    runs: Vec<Vec<f32>>,
     calibration: Calibration,
 }
 
 impl Predictor for PerceptronModel {
     fn predict(&self, rows: ArrayView2<f32>) -> Probabilities {
-        self.calibration.probabilities(self.linear.scores(rows))
+        let runs: Vec<&[f32]> = self.runs.iter().map(Vec::as_slice).collect();
+        let scores = self.basis.scores(rows, &runs, self.objective.outputs());
+        let share = (runs.len() as f32).recip();
+        Probabilities::mix(scores.into_iter().map(|scores| (self.calibration.probabilities(scores), share)))
     }
 
     fn check(&self, features: &[FeatureKind], classes: usize) -> Result<(), Damaged> {
-        self.linear.check(features, classes).and(self.calibration.check(classes))
+        self.basis.check(features)?;
+        Damaged::unless(self.objective.classes == classes && !self.runs.is_empty(), "outputs and classes")?;
+        self.runs.iter().try_for_each(|run| self.basis.check_weights(run, self.objective.outputs()))?;
+        self.calibration.check(classes)
     }
 
     fn bytes(&self) -> usize {
-        self.linear.bytes()
+        self.basis.bytes() + self.runs.iter().map(|run| size_of_val(&run[..])).sum::<usize>()
     }
 }
 
@@ -338,7 +327,7 @@ mod tests {
         let sample = Sample::blobs(6000, 4, 2);
         let size = |penalty, l1_ratio| {
             let model = Perceptron { penalty, l1_ratio, ..Perceptron::default() }.fit(&sample.problem()).unwrap();
-            model.linear.weights[1..].iter().map(|weight| weight.abs()).sum::<f32>()
+            model.runs[0][1..].iter().map(|weight| weight.abs()).sum::<f32>()
         };
         assert!(size(1e-3, 0.0) < 0.9 * size(0.0, 0.0) && size(1e-2, 1.0) < 0.9 * size(0.0, 0.0));
     }

@@ -14,10 +14,11 @@ use super::pass::TrainingPass;
 use super::periodic::VECTOR_ROWS;
 use crate::compute::{Interrupted, map_parts};
 use crate::learners::Problem;
+use crate::learners::units::Units;
 
-/// Early stopping holds out one of at least this many inner folds, of about `MOST_HELD_ROWS` at most.
+/// Early stopping holds out one of at least this many inner folds, of about `MOST_HELD_UNITS` at most.
 const INNER_FOLDS: usize = 8;
-const MOST_HELD_ROWS: usize = 5000;
+const MOST_HELD_UNITS: usize = 5000;
 /// It looks at them this often in a whole run, and gives up after `PATIENCE` looks with no gain.
 const LOOKS: usize = 24;
 const PATIENCE: usize = 10;
@@ -55,12 +56,13 @@ pub fn train(settings: &Mlp, problem: &Problem) -> Result<Network, Interrupted> 
     Ok(best.network.unwrap_or(network))
 }
 
-/// The rows to learn from and those to stop on. A handful of rows has none to spare.
+/// The rows to learn from and those to stop on. A handful of units has none to spare.
 fn split(problem: &Problem, holds_out: bool) -> (Vec<u32>, Vec<u32>) {
-    if !holds_out || problem.rows.len() < 4 * INNER_FOLDS {
+    let units = if holds_out { Units::of(problem).count() } else { 0 };
+    if units < 4 * INNER_FOLDS {
         return (problem.rows.to_vec(), Vec::new());
     }
-    let folds = problem.inner_folds(INNER_FOLDS.max(problem.rows.len() / MOST_HELD_ROWS));
+    let folds = problem.inner_folds(INNER_FOLDS.max(units / MOST_HELD_UNITS));
     let part =
         |is_held| zip(problem.rows, &folds).filter(|(_, fold)| (**fold == 0) == is_held).map(|(&row, _)| row).collect();
     (part(false), part(true))

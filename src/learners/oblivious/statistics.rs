@@ -1,13 +1,12 @@
-//! Ordered target statistics. A training row sees only the labels of the rows that come before it in
-//! a random order, so its own label cannot leak; any other row sees all the training labels.
-
-use rand::seq::SliceRandom;
+//! Ordered target statistics. A training row sees only the labels of the units that come before its own in
+//! a random order, so neither its label nor its group's can leak; any other row sees all the training labels.
 
 use super::columns::{Column, Source, gather};
 use super::table::{Digits, Table};
 use crate::compute::vector::ln;
 use crate::compute::{Interrupted, vectorised};
 use crate::learners::Problem;
+use crate::learners::units::Units;
 
 const ODDS_BINS: usize = 32;
 const COUNT_BINS: usize = 24;
@@ -54,11 +53,13 @@ impl Target {
 pub struct Encoder<'a> {
     problem: &'a Problem<'a>,
     targets: Vec<Target>,
+    units: Units,
+    /// At least one.
     orders: Vec<Vec<u32>>,
 }
 
-/// The rows of a fit, grouped by key.
-struct Groups {
+/// The rows of a fit, with a bucket for each key.
+struct Buckets {
     /// The keys of the training rows, ascending.
     keys: Vec<u64>,
     /// Each row's place in `keys`; one past the end for a key that only watched rows have.
@@ -75,29 +76,24 @@ impl<'a> Encoder<'a> {
                 _ => class >> index & 1 == 1,
             }))
         };
-        let mut random = problem.seed.named("orders").generator();
-        let order = |_| {
-            problem.stop.check()?;
-            let mut order: Vec<u32> = (0..problem.rows.len() as u32).collect();
-            order.shuffle(&mut random);
-            Ok(order)
-        };
+        let (units, mut random) = (Units::of(problem), problem.seed.named("orders").generator());
+        let order = |_| problem.stop.check().map(|()| units.shuffled(&mut random));
         let orders = (0..orders).map(order).collect::<Result<_, _>>()?;
         let targets = (0..targets_for(problem.classes)).map(target).collect::<Result<_, _>>()?;
-        Ok(Self { problem, targets, orders })
+        Ok(Self { problem, targets, units, orders })
     }
 
     /// The table numbered `table`, and its columns: the target statistics, then the count.
     pub fn encode(&self, digits: Digits, table: u32) -> Result<(Table, Vec<Column>), Interrupted> {
-        let groups = self.group(&digits)?;
+        let buckets = self.bucket(&digits)?;
         let (mut codes, mut columns) = (Vec::new(), Vec::new());
         for index in 0..=self.targets.len() {
             let (bins, (last, mut versions)) = match self.targets.get(index) {
-                Some(target) => (ODDS_BINS, self.statistic(target, &groups)?),
-                None => (COUNT_BINS, self.count(&groups)),
+                Some(target) => (ODDS_BINS, self.statistic(target, &buckets)?),
+                None => (COUNT_BINS, self.count(&buckets)),
             };
             for version in &mut versions {
-                version.extend(groups.of_row[version.len()..].iter().map(|&group| last[group as usize]));
+                version.extend(buckets.of_row[version.len()..].iter().map(|&bucket| last[bucket as usize]));
             }
             codes.extend(last);
             columns.push(Column {
@@ -107,11 +103,11 @@ impl<'a> Encoder<'a> {
                 ranks: None,
             });
         }
-        Ok((Table { digits, keys: groups.keys, codes }, columns))
+        Ok((Table { digits, keys: buckets.keys, codes }, columns))
     }
 
     /// A radix sort, with one pass for each category.
-    fn group(&self, digits: &Digits) -> Result<Groups, Interrupted> {
+    fn bucket(&self, digits: &Digits) -> Result<Buckets, Interrupted> {
         let problem = self.problem;
         let mut order: Vec<u32> = (0..(problem.rows.len() + problem.watch.len()) as u32).collect();
         let (mut keys, mut place) = (vec![0; order.len()], 1);
@@ -126,49 +122,64 @@ impl<'a> Encoder<'a> {
             place *= u64::from(levels) + 1;
         }
         // The sort is stable, so a key's training rows come before its watched rows.
-        let mut groups = Groups { keys: vec![0; problem.rows.len() + 1], of_row: vec![0; order.len()] };
+        let mut buckets = Buckets { keys: vec![0; problem.rows.len() + 1], of_row: vec![0; order.len()] };
         let (mut count, mut latest) = (0, u64::MAX);
         for row in order.into_iter().map(|row| row as usize) {
             let opens = (keys[row] != latest) & (row < problem.rows.len());
-            groups.keys[count] = keys[row];
+            buckets.keys[count] = keys[row];
             count += usize::from(opens);
             latest = std::hint::select_unpredictable(opens, keys[row], latest);
-            groups.of_row[row] = if keys[row] == latest { count as u32 - 1 } else { u32::MAX };
+            buckets.of_row[row] = if keys[row] == latest { count as u32 - 1 } else { u32::MAX };
         }
-        groups.keys.truncate(count);
-        groups.keys.shrink_to_fit();
-        groups.of_row.iter_mut().for_each(|group| *group = (*group).min(count as u32));
-        Ok(groups)
+        buckets.keys.truncate(count);
+        buckets.keys.shrink_to_fit();
+        buckets.of_row.iter_mut().for_each(|bucket| *bucket = (*bucket).min(count as u32));
+        Ok(buckets)
     }
 
-    /// The code of each group, and of each training row in each order.
-    fn statistic(&self, target: &Target, groups: &Groups) -> Result<(Vec<u8>, Vec<Vec<u8>>), Interrupted> {
-        let mut totals = vec![[0.0; 2]; groups.keys.len() + 1];
+    /// The code of each bucket, and of each training row in each order.
+    fn statistic(&self, target: &Target, buckets: &Buckets) -> Result<(Vec<u8>, Vec<Vec<u8>>), Interrupted> {
+        let mut totals = vec![[0.0; 2]; buckets.keys.len() + 1];
         let mut seen = vec![[0.0; 2]; target.rows.len()];
         let mut versions = Vec::new();
         for order in &self.orders {
             self.problem.stop.check()?;
             totals.fill([0.0; 2]);
-            for row in order.iter().map(|&row| row as usize) {
-                let total = &mut totals[groups.of_row[row] as usize];
-                seen[row] = *total;
-                *total = [total[0] + target.rows[row][0], total[1] + target.rows[row][1]];
+            for unit in self.units.runs(order) {
+                let rows = unit.iter().map(|&row| row as usize);
+                rows.clone().for_each(|row| seen[row] = totals[buckets.of_row[row] as usize]);
+                for row in rows {
+                    let total = &mut totals[buckets.of_row[row] as usize];
+                    *total = [total[0] + target.rows[row][0], total[1] + target.rows[row][1]];
+                }
             }
             versions.push(odds_codes(&seen, target.prior));
         }
         Ok((odds_codes(&totals, target.prior), versions))
     }
 
-    /// A training row does not count itself, since a new row cannot.
-    fn count(&self, groups: &Groups) -> (Vec<u8>, Vec<Vec<u8>>) {
-        let trained = &groups.of_row[..self.problem.rows.len()];
-        let mut counts = vec![0u32; groups.keys.len() + 1];
-        trained.iter().for_each(|&group| counts[group as usize] += 1);
+    /// A training row does not count its own unit, since a new row cannot.
+    fn count(&self, buckets: &Buckets) -> (Vec<u8>, Vec<Vec<u8>>) {
+        let trained = &buckets.of_row[..self.problem.rows.len()];
+        let mut counts = vec![0u32; buckets.keys.len() + 1];
+        trained.iter().for_each(|&bucket| counts[bucket as usize] += 1);
         // Two codes for each doubling of a small count; fewer where the rows are many.
         let top = (trained.len() as u64 + 1).pow(2).ilog2().max(COUNT_BINS as u32 - 1);
         let code = |count: u32| ((u64::from(count) + 1).pow(2).ilog2() * (COUNT_BINS as u32 - 1) / top) as u8;
-        let of_others: Vec<u8> = counts.iter().map(|count| code(count.saturating_sub(1))).collect();
-        (counts.into_iter().map(code).collect(), vec![trained.iter().map(|&group| of_others[group as usize]).collect()])
+        let of_others = if self.units.count() == trained.len() {
+            let less_one: Vec<u8> = counts.iter().map(|count| code(count.saturating_sub(1))).collect();
+            trained.iter().map(|&bucket| less_one[bucket as usize]).collect()
+        } else {
+            let mut codes = vec![0; trained.len()];
+            for unit in self.units.runs(&self.orders[0]) {
+                let rows = unit.iter().map(|&row| (row as usize, trained[row as usize] as usize));
+                rows.clone().for_each(|(_, bucket)| counts[bucket] -= 1);
+                rows.clone().for_each(|(row, bucket)| codes[row] = code(counts[bucket]));
+                rows.for_each(|(_, bucket)| counts[bucket] += 1);
+            }
+            codes
+        };
+        (counts.into_iter().map(code).collect(), vec![of_others])
     }
 }
 

@@ -89,6 +89,7 @@ impl<'a> Cart<'a> {
     pub fn grow(&self, weights: &[f32], random: &mut Generator) -> Result<Tree, Interrupted> {
         self.stop.check()?;
         let mut builder = Builder::new(self, weights);
+        self.stop.check()?;
         let mut pending = vec![Node { samples: 0..builder.samples.len(), leaf: 0, depth: 0, constants: 0, mark: 0 }];
         let mut sizes = Vec::new();
         while let Some(mut node) = pending.pop() {

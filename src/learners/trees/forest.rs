@@ -1,5 +1,5 @@
-//! Random forests and extra trees: the mean of many deep trees, each on its own draw of rows,
-//! calibrated on the rows that each tree did not draw.
+//! Random forests and extra trees: the mean of many deep trees, each on its own draw of rows or
+//! of whole groups, calibrated on the rows that each tree did not draw.
 
 use std::marker::PhantomData;
 
@@ -13,8 +13,10 @@ use super::ensemble::Ensemble;
 use super::routing::{WALKS, walk};
 use super::sampling::draw_counts;
 use super::tree::Tree;
+use crate::compute::spaced;
 use crate::compute::vector::ln;
 use crate::features::FeatureKind;
+use crate::learners::units::Units;
 use crate::learners::{Calibration, Damaged, Dimension, FitError, Learner, Predictor, Problem, Shape, Work};
 use crate::metrics::Probabilities;
 
@@ -129,7 +131,7 @@ impl<T: Thresholds> Learner for Forest<T> {
     }
 }
 
-/// Training rows that a tree did not draw, each with the leaf that it reaches.
+/// The places in the calibration's sample of the rows that a tree did not draw, each with the leaf that it reaches.
 type Votes = Vec<(u32, u32)>;
 
 impl<T: Thresholds> Forest<T> {
@@ -149,17 +151,18 @@ impl<T: Thresholds> Forest<T> {
         let columns = Columns::new(problem)?;
         let columns = &columns.slices();
         let (cart, weights) = (Cart::new(problem, columns, growth), problem.weights_of(problem.rows));
-        let stride = weights.len().div_ceil(CALIBRATION_ROWS);
+        let units = Units::of(problem);
+        let sample: Vec<usize> = spaced(weights.len(), CALIBRATION_ROWS).collect();
         let grown = problem.try_map(self.trees.max(1), |index| {
             let random = &mut problem.seed.at(index as u64).generator();
-            let counts = draw_counts(weights.len(), self.row_share, self.bootstrap, random);
+            let counts = units.spread(draw_counts(units.count(), self.row_share, self.bootstrap, random));
             let drawn: Vec<f32> =
                 counts.iter().zip(&weights).map(|(&count, weight)| f32::from(count) * weight).collect();
             let tree = cart.grow(&drawn, random)?;
-            let votes = if self.calibrate { undrawn_votes(&tree, columns, &counts, stride) } else { Votes::new() };
+            let votes = if self.calibrate { undrawn_votes(&tree, columns, &counts, &sample) } else { Votes::new() };
             Ok((tree, votes))
         })?;
-        let calibration = calibrate(&grown, &cart, &weights, stride);
+        let calibration = calibrate(&grown, &cart, &weights, &sample);
         let trees = grown.into_iter().map(|(tree, _)| tree).collect();
         Ok(ForestModel {
             classes: problem.classes,
@@ -173,28 +176,28 @@ fn leaf_bytes(classes: usize) -> usize {
     16 + 4 * classes
 }
 
-fn undrawn_votes(tree: &Tree, columns: &[&[u8]], counts: &[u8], stride: usize) -> Votes {
-    let rows = (0..counts.len()).step_by(stride).filter(|&row| counts[row] == 0);
-    let mut votes: Votes = rows.map(|row| (row as u32, 0)).collect();
+fn undrawn_votes(tree: &Tree, columns: &[&[u8]], counts: &[u8], sample: &[usize]) -> Votes {
+    let mut votes: Votes =
+        (0..).zip(sample).filter(|&(_, &row)| counts[row] == 0).map(|(place, _)| (place, 0)).collect();
     for votes in votes.chunks_mut(WALKS) {
-        let leaves = walk(votes.len(), |_| tree, |at, feature| columns[feature][votes[at].0 as usize]);
+        let leaves = walk(votes.len(), |_| tree, |at, feature| columns[feature][sample[votes[at].0 as usize]]);
         votes.iter_mut().zip(leaves).for_each(|(vote, leaf)| vote.1 = leaf);
     }
     votes
 }
 
 /// None when most rows have too few votes.
-fn calibrate(grown: &[(Tree, Votes)], cart: &Cart, weights: &[f32], stride: usize) -> Option<Calibration> {
+fn calibrate(grown: &[(Tree, Votes)], cart: &Cart, weights: &[f32], sample: &[usize]) -> Option<Calibration> {
     let classes = cart.priors.len();
-    let mut totals = vec![0.0; weights.len().div_ceil(stride) * classes];
+    let mut totals = vec![0.0; sample.len() * classes];
     for (tree, votes) in grown {
-        for &(row, leaf) in votes {
-            let totals = &mut totals[(row / stride as u32) as usize * classes..][..classes];
+        for &(place, leaf) in votes {
+            let totals = &mut totals[place as usize * classes..][..classes];
             totals.iter_mut().zip(&tree.values()[leaf as usize * classes..]).for_each(|(total, share)| *total += share);
         }
     }
     let (mut shares, mut labels, mut kept_weights) = (Vec::new(), Vec::new(), Vec::new());
-    for (totals, row) in totals.chunks(classes).zip((0..).step_by(stride)) {
+    for (totals, &row) in totals.chunks(classes).zip(sample) {
         if totals.iter().sum::<f32>() >= FEWEST_VOTES {
             shares.extend_from_slice(totals);
             labels.push(cart.labels[row]);

@@ -7,7 +7,7 @@ use super::Svm;
 use super::gram::Gram;
 use super::kernel::Kernel;
 use super::model::{Group, Solution, class_pairs, couple, finish_coupling};
-use super::smo::{Pair, Solver};
+use super::smo::{PARTS, Pair, Solver};
 use crate::compute::vector::add_scaled;
 use crate::compute::{Interrupted, vectorised};
 use crate::features::PointEncoder;
@@ -16,13 +16,14 @@ use crate::learners::{Calibration, Problem};
 
 pub fn fit(settings: &Svm, kernel: Kernel, encoder: &PointEncoder, problem: &Problem) -> Result<Solution, Interrupted> {
     let strata = Strata::of(problem);
-    let gram = Gram::new(problem.frame, &strata.rows, settings.inputs(), encoder, kernel);
+    let gram = Gram::new(problem, &strata.rows, settings.inputs(), encoder, kernel)?;
     let pairs: Vec<Pair> = class_pairs(problem.classes)
         .map(|classes| Pair { gram: &gram, spans: classes.map(|class| strata.span(class)) })
         .collect();
+    let parts = problem.inner_folds_of(&strata.rows, PARTS);
     let machines = problem.try_map(pairs.len(), |index| {
-        let weights = pairs[index].select(&strata.weights);
-        calibrated_machine(&pairs[index], &weights, settings.c, problem)
+        let pair = &pairs[index];
+        calibrated_machine(pair, &pair.select(&strata.weights), &pair.select(&parts), settings.c, problem)
     })?;
     let calibration =
         (problem.classes > 2).then(|| calibrate_coupling(&pairs, &machines, &strata, problem)).transpose()?;
@@ -40,9 +41,15 @@ struct Machine {
     decisions: Vec<f32>,
 }
 
-fn calibrated_machine(pair: &Pair, weights: &[f32], c: f32, problem: &Problem) -> Result<Machine, Interrupted> {
+fn calibrated_machine(
+    pair: &Pair,
+    weights: &[f32],
+    parts: &[u32],
+    c: f32,
+    problem: &Problem,
+) -> Result<Machine, Interrupted> {
     let solver = Solver::solve(pair, weights.iter().map(|weight| c * weight).collect(), problem.stop)?;
-    let (mut decisions, mut bias) = (solver.unseen_decisions(problem.stop)?, [solver.bias()]);
+    let (mut decisions, mut bias) = (solver.unseen_decisions(parts, problem.stop)?, [solver.bias()]);
     let labels: Vec<u32> = (0..pair.len()).map(|at| u32::from(pair.label(at) > 0.0)).collect();
     let platt = Calibration::fit(&decisions, &labels, weights, 2);
     platt.rescale(&mut decisions);

@@ -7,7 +7,9 @@ use ndarray::{Array2, Axis, s};
 
 use super::MOST_POINT_CELLS;
 use super::kernel::Kernel;
-use crate::features::{Frame, PointEncoder, PointSettings};
+use crate::compute::Interrupted;
+use crate::features::{PointEncoder, PointSettings};
+use crate::learners::Problem;
 use crate::learners::distance::references::{Queries, References};
 
 /// The dot products of this many rows take 64 MB.
@@ -19,7 +21,8 @@ const CACHED_CELLS: usize = 1 << 20;
 #[derive(Debug)]
 struct Geometry {
     points: Array2<f32>,
-    references: References,
+    /// Laid out in a step of its own, so that a stop is heeded between the two.
+    references: OnceLock<References>,
     /// Blocks of `block_rows` rows of dot products, made on first use. Empty when none are kept.
     blocks: Vec<OnceLock<Vec<f32>>>,
     block_rows: usize,
@@ -29,14 +32,18 @@ impl Geometry {
     fn new(points: Array2<f32>, is_shared: bool) -> Self {
         let block_rows = if points.len() > CACHED_CELLS { 48 } else { 1 };
         let blocks = if is_shared || block_rows > 1 { points.nrows().div_ceil(block_rows) } else { 0 };
-        Self { references: References::new(points.view()), points, blocks: vec![OnceLock::new(); blocks], block_rows }
+        Self { references: OnceLock::new(), points, blocks: vec![OnceLock::new(); blocks], block_rows }
+    }
+
+    fn references(&self) -> &References {
+        self.references.get_or_init(|| References::new(self.points.view()))
     }
 
     fn block(&self, index: usize) -> Vec<f32> {
         let (count, first) = (self.points.nrows(), index * self.block_rows);
         let queries = self.points.slice(s![first..count.min(first + self.block_rows), ..]);
         let mut dots = vec![0.0; queries.nrows() * count];
-        self.references.dots(&Queries::new(queries), 0..count, &mut dots, count);
+        self.references().dots(&Queries::new(queries), 0..count, &mut dots, count);
         dots
     }
 
@@ -62,7 +69,14 @@ pub struct Gram {
 
 impl Gram {
     /// The matrix of `rows` in their order. `encoder` is the frame's shared one for `settings`.
-    pub fn new(frame: &Frame, rows: &[u32], settings: PointSettings, encoder: &PointEncoder, kernel: Kernel) -> Self {
+    pub fn new(
+        problem: &Problem,
+        rows: &[u32],
+        settings: PointSettings,
+        encoder: &PointEncoder,
+        kernel: Kernel,
+    ) -> Result<Self, Interrupted> {
+        let frame = problem.frame;
         let (all, width) = (frame.rows(), encoder.width());
         let in_order = |count: usize| (0..count as u32).collect::<Vec<_>>();
         let most_rows = MOST_SHARED_ROWS.min(MOST_POINT_CELLS / width);
@@ -73,15 +87,16 @@ impl Gram {
         } else {
             (Arc::new(Geometry::new(encoder.encode_frame(frame, rows), false)), in_order(rows.len()))
         };
-        let squares: Vec<f32> = places.iter().map(|&place| geometry.references.squares()[place as usize]).collect();
-        Self {
+        problem.stop.check()?;
+        let squares: Vec<f32> = places.iter().map(|&place| geometry.references().squares()[place as usize]).collect();
+        Ok(Self {
             diagonal: kernel.diagonal(&squares),
             rows: vec![OnceLock::new(); rows.len()],
             geometry,
             places,
             kernel,
             squares,
-        }
+        })
     }
 
     pub fn row(&self, row: usize) -> &[f32] {

@@ -45,7 +45,7 @@ pub fn fit(settings: &Svm, kernel: Kernel, encoder: &PointEncoder, problem: &Pro
         Ok(similarities(encoder.encode_frame(problem.frame, chunks[index]).view(), &landmarks, kernel))
     })?;
     let among_landmarks = similarities(points.view(), &landmarks, kernel);
-    let task = squared_hinge::Task { blocks, labels: problem.labels_of(&rows), weights, c: settings.c, problem };
+    let task = squared_hinge::Task { blocks, rows, weights, c: settings.c, problem };
     let (coefficients, calibration) = task.solve(among_landmarks.view())?;
     let (biases, coefficients) = (coefficients.column(landmarks.len()), coefficients.slice(s![.., ..-1]));
     let group = Group {

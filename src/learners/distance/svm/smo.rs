@@ -45,7 +45,7 @@ impl Pair<'_> {
     }
 
     /// The pair's part of a list with a value for each row of the kernel matrix.
-    pub fn select(&self, values: &[f32]) -> Vec<f32> {
+    pub fn select<T: Clone>(&self, values: &[T]) -> Vec<T> {
         [&values[self.spans[0].clone()], &values[self.spans[1].clone()]].concat()
     }
 
@@ -92,13 +92,13 @@ impl<'a> Solver<'a> {
         Ok(solver)
     }
 
-    /// For each row, about what a machine that never saw it would decide. Each part of the rows is
+    /// For each row, about what a machine that never saw it would decide. Each of the rows' `parts` is
     /// taken out of the solution in turn, and the rest is only roughly repaired, on kernel rows that
     /// are known already. All repairs together take about the steps of one fit at most.
-    pub fn unseen_decisions(&self, stop: &Stop) -> Result<Vec<f32>, Interrupted> {
+    pub fn unseen_decisions(&self, parts: &[u32], stop: &Stop) -> Result<Vec<f32>, Interrupted> {
         let mut decisions = vec![0.0; self.pair.len()];
         for part in 0..PARTS {
-            let held_out = (part..self.pair.len()).step_by(PARTS);
+            let held_out = (0..self.pair.len()).filter(|&at| parts[at] as usize == part);
             let mut rest = self.clone();
             rest.remove(held_out.clone());
             rest.optimise(REPAIR_TOLERANCE, self.steps / PARTS + 16, stop)?;

@@ -10,7 +10,7 @@ use crate::compute::{Cholesky, Interrupted, vectorised};
 use crate::learners::{Calibration, Objective, Problem};
 
 pub const BLOCK_ROWS: usize = 512;
-/// The last of this many parts of the rows calibrates the fit on the others, and then joins them.
+/// One of this many parts of the rows calibrates the fit on the others, and then joins them.
 const PARTS: usize = 5;
 /// Added to G's diagonal, as a share of it, to outweigh the rounding of the similarities.
 const JITTER: f32 = 1e-5;
@@ -22,7 +22,7 @@ const TOLERANCE: f32 = 5e-4;
 pub struct Task<'a> {
     /// A row of k for each training row, with a last column of ones for the bias.
     pub blocks: Vec<Array2<f32>>,
-    pub labels: Vec<u32>,
+    pub rows: Vec<u32>,
     pub weights: Vec<f32>,
     pub c: f32,
     pub problem: &'a Problem<'a>,
@@ -48,11 +48,11 @@ struct Descent {
 impl Task<'_> {
     /// β, with a row for each output and the bias last, and the calibration of its decisions.
     pub fn solve(&self, among_landmarks: ArrayView2<f32>) -> Result<(Array2<f32>, Calibration), Interrupted> {
-        let (rows, classes) = (self.labels.len(), self.problem.classes);
+        let (rows, labels, classes) = (self.rows.len(), self.problem.labels_of(&self.rows), self.problem.classes);
         let outputs = Objective { classes }.outputs();
         let basis = self.basis(among_landmarks)?;
         let sign = |(output, row): (usize, usize)| {
-            if self.labels[row] as usize == classes - outputs + output { 1.0 } else { -1.0 }
+            if labels[row] as usize == classes - outputs + output { 1.0 } else { -1.0 }
         };
         let mut descent = Descent {
             position: Array2::zeros((outputs, basis.penalty.nrows())),
@@ -60,14 +60,16 @@ impl Task<'_> {
             slacks: Array2::ones((outputs, rows)),
         };
         let costs: Vec<f32> = self.weights.iter().map(|weight| self.c * weight).collect();
-        let seen = rows - rows / PARTS;
+        let parts = self.problem.inner_folds_of(&self.rows, PARTS);
+        let held: Vec<usize> = (0..rows).filter(|&row| parts[row] == 0).collect();
         // The same cost in all, so that both fits are equally smooth and their decisions equally large.
-        let mut partial_costs: Vec<f32> = costs[..seen].iter().map(|cost| cost * rows as f32 / seen as f32).collect();
-        partial_costs.resize(rows, 0.0);
+        let raise = rows as f32 / (rows - held.len()).max(1) as f32;
+        let mut partial_costs: Vec<f32> = costs.iter().map(|cost| cost * raise).collect();
+        held.iter().for_each(|&row| partial_costs[row] = 0.0);
         self.descend(&basis, &partial_costs, &mut descent)?;
-        let unseen = (1.0 - &descent.slacks.slice(s![.., seen..])) * descent.signs.slice(s![.., seen..]);
-        let unseen: Vec<f32> = unseen.into_iter().collect();
-        let calibration = Calibration::fit(&unseen, &self.labels[seen..], &self.weights[seen..], classes);
+        let unseen = (1.0 - descent.slacks.select(Axis(1), &held)) * descent.signs.select(Axis(1), &held);
+        let (labels, weights): (Vec<_>, Vec<_>) = held.iter().map(|&row| (labels[row], self.weights[row])).unzip();
+        let calibration = Calibration::fit(&unseen.into_iter().collect::<Vec<_>>(), &labels, &weights, classes);
         self.descend(&basis, &costs, &mut descent)?;
         Ok((product(descent.position.view(), basis.to_coefficients.view()), calibration))
     }

@@ -15,7 +15,7 @@ const KERNELS: [KernelKind; 5] =
 
 fn gram(sample: &Sample, settings: &Svm, strata: &Strata) -> Gram {
     let encoder = inputs::encoder(&sample.problem(), settings.inputs()).unwrap();
-    Gram::new(&sample.frame, &strata.rows, settings.inputs(), &encoder, Kernel::new(settings, &encoder))
+    Gram::new(&sample.problem(), &strata.rows, settings.inputs(), &encoder, Kernel::new(settings, &encoder)).unwrap()
 }
 
 fn decision(pair: &Pair, machine: &Solver, at: usize) -> f32 {
@@ -84,7 +84,8 @@ fn repaired_decisions_are_near_those_of_real_refits() {
     };
     let machines: Vec<Solver> = (0..=PARTS).map(without).collect();
     let error = |at: usize, found: f32| (found - decision(&pair, &machines[at % PARTS], at)).abs();
-    let repaired = machines[PARTS].unseen_decisions(&sample.stop).unwrap();
+    let parts: Vec<u32> = (0..pair.len()).map(|at| (at % PARTS) as u32).collect();
+    let repaired = machines[PARTS].unseen_decisions(&parts, &sample.stop).unwrap();
     let repaired_error: f32 = repaired.into_iter().enumerate().map(|(at, found)| error(at, found)).sum();
     let in_sample_error: f32 = (0..pair.len()).map(|at| error(at, decision(&pair, &machines[PARTS], at))).sum();
     assert!(repaired_error < 0.2 * in_sample_error, "{repaired_error} against {in_sample_error}");
