@@ -14,8 +14,9 @@ pub const TOLERANCE: f32 = 0.03;
 /// A hard problem ends after this many steps a row, short of its optimum and so smoother than asked.
 const STEPS_A_ROW: usize = 10;
 /// Decisions for calibration come from leaving out each of this many parts, and repairing to this tolerance.
+/// With a rare class all decisions lie close together, and a looser one would blur them.
 pub const PARTS: usize = 4;
-const REPAIR_TOLERANCE: f32 = 0.4;
+const REPAIR_TOLERANCE: f32 = 0.1;
 /// Stands in for a curvature that is not positive: equal rows, or the sigmoid kernel.
 const LEAST_CURVATURE: f32 = 1e-6;
 /// A row's index replaces these low bits of its score, so that one integer maximum finds the best row.

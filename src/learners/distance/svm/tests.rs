@@ -149,7 +149,8 @@ fn the_squared_hinge_solver_finds_the_ridge_fit_when_all_rows_are_inside_the_mar
         block.t().dot(&block) * 1e-3 + ndarray::array![[4.0, 0.0], [0.0, 0.01]],
         block.t().dot(&aview1(&signs)) * 1e-3,
     );
-    let task = squared_hinge::Task { blocks: vec![block], labels, weights, c: 1e-3, problem: &problem };
+    let task =
+        squared_hinge::Task { blocks: vec![block], rows: sample.train.clone(), weights, c: 1e-3, problem: &problem };
     let (found, _) = task.solve(ndarray::array![[4.0]].view()).unwrap();
     assert!((normal.dot(&found.row(0)) - &right).abs().sum() < 0.02 * right.abs().sum());
 }
