@@ -223,7 +223,7 @@ fn confidence(recipe: &Recipe, problem: &Problem, rows: &[u32]) -> f32 {
 #[test]
 fn twins_do_not_vouch_for_each_other_in_a_calibration() {
     let (few, many) = (patients(75, 5, 40), patients(96, 100, 40));
-    for ((sample, groups), family, params) in [
+    let cases = [
         (&few, Family::RandomForest, json!({})),
         (&few, Family::ExtraTrees, json!({})),
         (&few, Family::Perceptron, json!({})),
@@ -233,12 +233,14 @@ fn twins_do_not_vouch_for_each_other_in_a_calibration() {
         (&few, Family::Knn, json!({"neighbours": 5, "relevance": 0})),
         (&few, Family::NaiveBayes, json!({})),
         (&few, Family::Qda, json!({})),
-    ] {
+    ];
+    let outcomes = cases.map(|((sample, groups), family, params)| {
         let recipe = Recipe::from_json(family, params);
         let [fooled, grouped] = [None, Some(&groups[..])]
             .map(|groups| confidence(&recipe, &Problem { groups, ..sample.problem() }, &sample.test));
-        assert!(grouped < 0.15 && fooled > 0.2, "{grouped} with groups and {fooled} without, from {recipe:?}");
-    }
+        (family, grouped, fooled)
+    });
+    assert!(outcomes.iter().all(|&(_, grouped, fooled)| grouped < 0.15 && fooled > grouped + 0.1), "{outcomes:?}");
 }
 
 #[test]

@@ -67,7 +67,10 @@ impl Task<'_> {
         let mut partial_costs: Vec<f32> = costs.iter().map(|cost| cost * raise).collect();
         held.iter().for_each(|&row| partial_costs[row] = 0.0);
         self.descend(&basis, &partial_costs, &mut descent)?;
-        let unseen = (1.0 - descent.slacks.select(Axis(1), &held)) * descent.signs.select(Axis(1), &held);
+        // Not from the slacks, whose rounding depends on the label and can pass for a signal.
+        let unseen = self
+            .decisions(product(descent.position.view(), basis.to_coefficients.view()).view())?
+            .select(Axis(1), &held);
         let (labels, weights): (Vec<_>, Vec<_>) = held.iter().map(|&row| (labels[row], self.weights[row])).unzip();
         let calibration = Calibration::fit(&unseen.into_iter().collect::<Vec<_>>(), &labels, &weights, classes);
         self.descend(&basis, &costs, &mut descent)?;
