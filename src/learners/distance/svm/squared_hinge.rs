@@ -7,11 +7,14 @@ use ndarray::{Array1, Array2, ArrayView2, Axis, aview1, concatenate, s};
 use crate::compute::matrix::{multiply_add, product};
 use crate::compute::vector::{LANES, add_scaled, dot};
 use crate::compute::{Cholesky, Interrupted, vectorised};
+use crate::learners::units::Units;
 use crate::learners::{Calibration, Objective, Problem};
 
 pub const BLOCK_ROWS: usize = 512;
 /// One of this many parts of the rows calibrates the fit on the others, and then joins them.
 const PARTS: usize = 5;
+/// With fewer groups one part could agree with its decisions by chance, so each is held out in turn.
+const FEW_GROUPS: usize = 2000;
 /// Added to G's diagonal, as a share of it, to outweigh the rounding of the similarities.
 const JITTER: f32 = 1e-5;
 const MOST_STEPS: usize = 30;
@@ -61,20 +64,40 @@ impl Task<'_> {
         };
         let costs: Vec<f32> = self.weights.iter().map(|weight| self.c * weight).collect();
         let parts = self.problem.inner_folds_of(&self.rows, PARTS);
-        let held: Vec<usize> = (0..rows).filter(|&row| parts[row] == 0).collect();
-        // The same cost in all, so that both fits are equally smooth and their decisions equally large.
-        let raise = rows as f32 / (rows - held.len()).max(1) as f32;
-        let mut partial_costs: Vec<f32> = costs.iter().map(|cost| cost * raise).collect();
-        held.iter().for_each(|&row| partial_costs[row] = 0.0);
-        self.descend(&basis, &partial_costs, &mut descent)?;
-        // Not from the slacks, whose rounding depends on the label and can pass for a signal.
-        let unseen = self
-            .decisions(product(descent.position.view(), basis.to_coefficients.view()).view())?
-            .select(Axis(1), &held);
+        let has_few_groups = self.problem.groups.is_some() && Units::of(self.problem).count() < FEW_GROUPS;
+        let (mut unseen, mut held) = (vec![Vec::<f32>::new(); outputs], Vec::new());
+        for part in 0..if has_few_groups { PARTS as u32 } else { 1 } {
+            let own: Vec<usize> = (0..rows).filter(|&row| parts[row] == part).collect();
+            let decisions = self.descend_without(&own, &basis, &costs, &mut descent)?;
+            unseen
+                .iter_mut()
+                .zip(decisions.rows())
+                .for_each(|(all, these)| all.extend(own.iter().map(|&row| these[row])));
+            held.extend(own);
+        }
         let (labels, weights): (Vec<_>, Vec<_>) = held.iter().map(|&row| (labels[row], self.weights[row])).unzip();
-        let calibration = Calibration::fit(&unseen.into_iter().collect::<Vec<_>>(), &labels, &weights, classes);
+        let calibration = Calibration::fit(&unseen.concat(), &labels, &weights, classes);
         self.descend(&basis, &costs, &mut descent)?;
         Ok((product(descent.position.view(), basis.to_coefficients.view()), calibration))
+    }
+
+    /// Fits afresh on all rows but the `held` ones, and gives the decisions for every row.
+    fn descend_without(
+        &self,
+        held: &[usize],
+        basis: &Basis,
+        costs: &[f32],
+        descent: &mut Descent,
+    ) -> Result<Array2<f32>, Interrupted> {
+        // The same cost in all, so that this fit and the whole one are equally smooth and their decisions equally large.
+        let raise = costs.len() as f32 / (costs.len() - held.len()).max(1) as f32;
+        let mut costs: Vec<f32> = costs.iter().map(|cost| cost * raise).collect();
+        held.iter().for_each(|&row| costs[row] = 0.0);
+        descent.position.fill(0.0);
+        descent.slacks.fill(1.0);
+        self.descend(basis, &costs, descent)?;
+        // Not from the slacks, whose rounding depends on the label and can pass for a signal.
+        self.decisions(product(descent.position.view(), basis.to_coefficients.view()).view())
     }
 
     /// Whitens G first, because the Hessian in β is too ill-conditioned to sum in `f32`.
