@@ -36,7 +36,7 @@ async fn run(service: &Service, address: SocketAddr, has_token: bool) -> Result 
         return Err(experiment.error.unwrap_or_else(|| format!("its experiment is {}", experiment.status)).into());
     };
 
-    let text = summary::describe(&*service.model(model_id).await?);
+    let text = summary::describe(&service.model(model_id).await?.summary());
     let authorization = if has_token { " -H \"Authorization: Bearer $MENAGERIE_TOKEN\"" } else { "" };
     let row: serde_json::Value = serde_json::from_str(ROW)?;
     println!("{text}\nTry the model:\n");

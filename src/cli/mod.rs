@@ -1,11 +1,16 @@
 //! The command line: a file for each command. Results go to standard output, and all else to standard error.
 
 mod backup;
+mod console;
 mod demo;
+mod destination;
+mod exit;
 mod fit;
 mod folder;
+mod interrupt;
 mod logs;
 mod predict;
+mod progress;
 mod serve;
 mod summary;
 mod token;
@@ -14,8 +19,9 @@ use std::fmt::Display;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Args, Parser};
+use clap::{Args, CommandFactory, Parser};
 
+use self::exit::Fault;
 use crate::data::{Limits, ReadOptions};
 
 /// A command's errors are only ever shown, so they need no type of their own.
@@ -31,9 +37,11 @@ enum Command {
     /// Copy a server's data, even while it runs
     Backup(backup::Backup),
     /// Evolve a model for a table, with no server
-    Fit(fit::Fit),
+    Fit(Box<fit::Fit>),
     /// Score a table with a model's file, and print CSV
     Predict(predict::Predict),
+    /// Print a script that completes commands and flags in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 /// How `fit` and `predict` read their table.
@@ -56,14 +64,32 @@ pub fn main() -> ExitCode {
         Command::Token(token) => token.run(),
         Command::Fit(fit) => fit.run(),
         Command::Predict(predict) => predict.run(),
+        Command::Completions { shell } => print_completions(shell),
     };
     result.map_or_else(
         |error| {
-            eprintln!("error: {error}");
-            ExitCode::FAILURE
+            console::tell(format_args!("error: {error}"));
+            ExitCode::from(exit::code(&*error))
         },
         |()| ExitCode::SUCCESS,
     )
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result {
+    // The generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "menagerie", &mut script);
+    Ok(console::output(|out| out.write_all(&script))?)
+}
+
+/// A table is read more than once, so a pipe would lose its first rows.
+fn require_file(path: &Path) -> Result {
+    let is_file = path.metadata().map_err(Fault::input(path))?.is_file();
+    if is_file {
+        Ok(())
+    } else {
+        Err(Fault::input(path)("this is a folder or a pipe; save the table as a file").into())
+    }
 }
 
 /// Puts the name of the file at fault before an error.

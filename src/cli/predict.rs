@@ -1,11 +1,11 @@
-//! `menagerie predict`: scores a table with a model's file, as the API would, and prints CSV.
+//! `menagerie predict`: scores a table with a model's file, as the API would.
 
-use std::io;
 use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{Reading, Result, about};
+use super::exit::Fault;
+use super::{Reading, Result, console};
 use crate::data::Source;
 use crate::http::scored::Scored;
 use crate::model::Model;
@@ -16,27 +16,26 @@ pub struct Predict {
     model: PathBuf,
     /// The rows to score. Columns are matched by name
     file: PathBuf,
+    /// Print the API's JSON in place of CSV
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     reading: Reading,
 }
 
 impl Predict {
     pub fn run(self) -> Result {
-        let bytes = std::fs::read(&self.model).map_err(about(&self.model))?;
-        let model = Model::from_bytes(&bytes).map_err(about(&self.model))?;
+        let bytes = std::fs::read(&self.model).map_err(Fault::input(&self.model))?;
+        let model = Model::from_bytes(&bytes).map_err(Fault::input(&self.model))?;
+        super::require_file(&self.file)?;
         let scored = Scored::new(&model, Source::Path(&self.file), &self.reading.options, &self.reading.limits);
-        let scored = scored.map_err(about(&self.file))?;
+        let scored = scored.map_err(Fault::input(&self.file))?;
         for note in scored.notes() {
-            eprintln!("note: {note}");
+            console::tell(format_args!("note: {note}"));
         }
-        match scored.write_csv(io::stdout().lock()) {
-            Err(error) if !reader_left(&error) => Err(error.into()),
-            _ => Ok(()),
-        }
+        Ok(console::output(|out| match self.json {
+            true => scored.write_json(&mut *out).and_then(|()| writeln!(out)),
+            false => scored.write_csv(out).map_err(console::io_error),
+        })?)
     }
-}
-
-/// As `head` does once it has its lines, which is no failure.
-fn reader_left(error: &csv::Error) -> bool {
-    matches!(error.kind(), csv::ErrorKind::Io(error) if error.kind() == io::ErrorKind::BrokenPipe)
 }
