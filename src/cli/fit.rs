@@ -16,10 +16,7 @@ use crate::compute::{Stop, TrainingPool};
 use crate::data::{self, Source};
 use crate::evolve::{Outcome, Params, Run, Search, SearchError, StopReason};
 use crate::model::Summary;
-// SHIM
-mod report { pub fn html(_: &crate::model::Model) -> String { String::new() } }
-impl Search { fn lock_test_set(&mut self, _: Source, _: &data::ReadOptions, _: &data::Limits) -> data::Result<()> { Ok(()) } }
-// END
+use crate::report;
 use crate::store::FailedFits;
 
 #[derive(Debug, Args)]

@@ -18,6 +18,8 @@ pub enum DataError {
     Empty,
     #[error("the file has no rows of data; send at least one, or set header=false if its only row is data")]
     NoRows,
+    #[error("this is a copy of the file that the model learns from; test on other rows")]
+    TrainingFile,
     #[error("the file is {0}; save the table as CSV, xlsx, Parquet, ARFF, JSON or JSON Lines")]
     Unsupported(&'static str),
     #[error(

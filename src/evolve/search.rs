@@ -20,7 +20,7 @@ use super::task::Task;
 use super::training::{Race, Split};
 use super::{Params, SettingsError, founders, local_search, timing, winner};
 use crate::compute::{Generator, Stop, TrainingPool};
-use crate::data::Labelled;
+use crate::data::{DataError, Labelled, Limits, ReadOptions, Source};
 
 use crate::metrics::{Metric, Probabilities, Truth};
 use crate::model::{HeldOut, Model, Weighting};
@@ -110,6 +110,13 @@ impl Search {
             stop,
             final_stop: run.stop.until(final_deadline),
         })
+    }
+
+    /// Reads the rows that the finished model is evaluated on. Call it before the first step, so that a bad file
+    /// costs no training.
+    pub fn lock_test_set(&mut self, source: Source, options: &ReadOptions, limits: &Limits) -> Result<(), DataError> {
+        let Lab { task, pool, .. } = &mut self.lab;
+        pool.install(|| task.lock_test_set(source, options, limits))
     }
 
     /// What was assumed about the data, or left out.

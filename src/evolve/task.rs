@@ -8,7 +8,7 @@ use super::cohort::Cohort;
 use super::training::past_share;
 use super::{Params, SearchError, SettingsError, leaks};
 use crate::compute::{Seed, Stop};
-use crate::data::{Labelled, Table, counted, quoted_list};
+use crate::data::{self, DataError, Labelled, Limits, ReadOptions, Roles, Source, Table, counted, quoted_list};
 use crate::features::{Encoder, FeatureKind, Frame, correlation, folds};
 use crate::metrics::Truth;
 use crate::model::{ColumnFacts, Provenance};
@@ -69,6 +69,20 @@ impl Task {
         notes.extend(leaks::notes(&encoder, &frame, &truth, Seed(params.seed).named("leaks")));
         let frame = Arc::new(frame);
         Ok(Self { params, encoder, frame, classes, truth, weights, rows, times, locked, provenance, notes })
+    }
+
+    /// The file needs the target, and the columns of weights and groups if the settings name them.
+    pub fn lock_test_set(&mut self, source: Source, options: &ReadOptions, limits: &Limits) -> data::Result<()> {
+        let Params { target, weight_column, group_column, .. } = &self.params;
+        let roles = Roles { weight: weight_column.as_deref(), group: group_column.as_deref(), by: None };
+        let test = data::read_answers(source, options, limits, self.encoder.schema(), target, &self.classes, &roles)?;
+        if test.sha256 == self.provenance.data_sha256 {
+            return Err(DataError::TrainingFile);
+        }
+        self.notes.extend(test.notes.iter().map(|note| format!("In the test set: {note}")));
+        let truth = Truth::new(test.labels, test.weights, self.classes.len(), self.truth.positive).grouped(test.groups);
+        self.locked = Some(Cohort { table: test.table, rows: test.rows, truth, times: None });
+        Ok(())
     }
 
     pub fn seed(&self, part: &str) -> Seed {

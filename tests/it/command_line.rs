@@ -66,6 +66,8 @@ fn the_json_the_report_and_the_predictions_describe_the_test_rows() {
     let evaluation = &answer["evaluation"];
     assert_eq!((&evaluation["method"], &evaluation["rows"]), (&json!("test_dataset"), &json!(100)));
     assert_eq!(answer["stop_reason"], "generations");
+    fs::write(folder.path().join("test.csv"), BIOPSIES).unwrap();
+    assert!(run(folder.path(), &arguments).unwrap_err().1.contains("a copy"));
 
     let read = |name: &str| fs::read_to_string(folder.path().join(name)).unwrap();
     assert_eq!(read("held.csv").lines().count(), 101);
