@@ -6,12 +6,14 @@ use std::ops::Range;
 
 use super::basis::Basis;
 use super::block::Block;
-use crate::compute::Interrupted;
+use crate::compute::{Interrupted, prefetch};
 use crate::learners::Problem;
 
 pub const KEPT_BYTES: usize = 48 << 20;
 /// A block of about this many cells stays in the cache between its two products.
 const BLOCK_CELLS: usize = 1 << 16;
+/// How many values a cache line holds.
+const LINE_VALUES: usize = 16;
 
 pub struct Design<'a> {
     pub problem: &'a Problem<'a>,
@@ -58,6 +60,13 @@ impl<'a> Design<'a> {
 
     fn encode(&self, index: usize) -> Block {
         let rows = &self.rows[self.span(index)];
-        self.basis.encode(rows.len(), &|feature, out| self.problem.frame.features()[feature].read(rows, out))
+        let features = self.problem.frame.features();
+        self.basis.encode(rows.len(), &|feature, out| {
+            // Shuffled rows lie in short runs, which the processor cannot foresee.
+            if let Some(next) = features.get(feature + 1) {
+                rows.iter().step_by(LINE_VALUES).for_each(|&row| prefetch(next.values(), row as usize));
+            }
+            features[feature].read(rows, out);
+        })
     }
 }

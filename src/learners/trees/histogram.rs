@@ -6,9 +6,8 @@ use std::cell::Cell;
 use super::layout::Kind;
 use super::matrix::{Lists, Selection, Slot};
 use super::parallel;
-use super::prefetch::prefetch;
 use super::sums::Sums;
-use crate::compute::{Interrupted, Stop, vectorised};
+use crate::compute::{Interrupted, Stop, prefetch, vectorised};
 
 /// Room after the last cell, so that any byte is a valid index from any feature's offset.
 const PADDING: usize = 256;

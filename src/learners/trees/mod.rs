@@ -19,7 +19,6 @@ mod layout;
 mod matrix;
 mod parallel;
 mod partition;
-mod prefetch;
 mod routing;
 mod sampling;
 mod scores;

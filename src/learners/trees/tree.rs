@@ -7,8 +7,7 @@ use std::hint::select_unpredictable;
 
 use serde::{Deserialize, Serialize};
 
-use super::prefetch::prefetch;
-
+use crate::compute::prefetch;
 use crate::features::GAP_BIN;
 use crate::learners::Damaged;
 
