@@ -14,10 +14,11 @@ use super::progress::Progress;
 use super::{Reading, Result, about, console, interrupt, require_file, summary};
 use crate::compute::{Stop, TrainingPool};
 use crate::data::{self, Source};
-use crate::evolve::{Outcome, Params, Run, Search, SearchError, StopReason};
+use crate::evolve::{Outcome, Params, Run, SearchError, StopReason};
 use crate::model::Summary;
 use crate::report;
 use crate::store::FailedFits;
+use crate::worker::training::{self, TrainingError};
 
 #[derive(Debug, Args)]
 pub struct Fit {
@@ -93,9 +94,8 @@ impl Fit {
 
     fn evolve(&self, params: Params, run: Run, mut progress: Progress) -> Result<Outcome> {
         let (source, Reading { options, limits }) = (Source::Path(&self.file), &self.reading);
-        let table = run.pool.install(|| data::read_labelled(source, options, limits, &params.target, &params.kinds()));
         let stop = run.stop.clone();
-        let mut search = Search::new(table.map_err(Fault::input(&self.file))?, params, run).map_err(blame)?;
+        let mut search = training::begin(source, options, limits, params, run).map_err(|error| self.blame(error))?;
         if let Some(test) = &self.test {
             search.lock_test_set(Source::Path(test), options, limits).map_err(Fault::input(test))?;
         }
@@ -106,6 +106,14 @@ impl Fit {
         }
         progress.show_ending();
         Ok(search.finish()?)
+    }
+
+    fn blame(&self, error: TrainingError) -> Box<dyn std::error::Error + Send + Sync> {
+        match error {
+            TrainingError::Data(error) => Fault::input(&self.file)(error).into(),
+            TrainingError::Search(SearchError::Settings(error)) => Fault::usage(error).into(),
+            TrainingError::Search(error) => error.into(),
+        }
     }
 
     fn print(&self, answer: &Answer, files: &Files) -> Result {
@@ -167,11 +175,6 @@ impl Fit {
             predictions: self.predictions.as_ref().map(|path| claim("--predictions", path)).transpose()?,
         })
     }
-}
-
-/// Some settings can be checked only against the rows themselves.
-fn blame(error: SearchError) -> Box<dyn std::error::Error + Send + Sync> {
-    if matches!(error, SearchError::Settings(_)) { Fault::usage(error).into() } else { error.into() }
 }
 
 struct Files {
