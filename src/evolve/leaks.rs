@@ -1,7 +1,7 @@
 //! Signs that a score will not hold on new data: a column that nearly determines the target, and
 //! rows that repeat. Both are only noted, since either can be innocent.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use crate::compute::Seed;
@@ -24,9 +24,11 @@ const MANY_REPEATS: f64 = 0.2;
 /// `truth` is for every row of `frame`.
 pub fn notes(encoder: &Encoder, frame: &Frame, truth: &Truth, seed: Seed) -> Vec<String> {
     let all: Vec<u32> = (0..frame.rows() as u32).collect();
-    // Among rows that belong together any column finds the class of one from another, so one row stands for each set.
+    // Where a set of rows shares its class, any column that they share gives it away. So one row stands for the set.
     let (rows, repeats) = match &truth.groups {
-        Some(groups) => (first_of_each(&all, |row| groups[row].into()), None),
+        Some(groups) => {
+            (if follows_groups(truth, groups) { first_of_each(&all, |row| groups[row].into()) } else { all }, None)
+        }
         None => without_many_repeats(frame, &truth.labels, all),
     };
     let size = (SAMPLED_CELLS / encoder.schema().columns().len()).clamp(500, 20_000);
@@ -97,6 +99,14 @@ fn errors_within(labels: &mut Vec<u32>, all: &[usize]) -> usize {
         _ => 0,
     };
     labels.drain(..).len() - right
+}
+
+/// Whether a group's rows mostly have one class, as a patient's may and a hospital's do not.
+fn follows_groups(truth: &Truth, groups: &[u32]) -> bool {
+    let mut firsts = HashMap::default();
+    let strays =
+        groups.iter().zip(&truth.labels).filter(|&(group, label)| *firsts.entry(group).or_insert(label) != label);
+    2 * strays.count() <= truth.rows() - truth.class_rows().into_iter().max().unwrap_or(0)
 }
 
 fn first_of_each(rows: &[u32], key: impl Fn(usize) -> u64) -> Vec<u32> {
@@ -183,6 +193,8 @@ mod tests {
         };
         assert!(only_note(&table(2, 1, filled)).starts_with("`x` may be a leak: whether it is empty gives the class"));
         assert!(only_note(&table(4, 1, filled)).contains("tells one class from the others"));
+        let hospitals = (0..600).map(|row| row % 4).collect();
+        assert_eq!(notes_on(&table(2, 1, filled), "y", Some(hospitals)).len(), 1);
     }
 
     #[test]

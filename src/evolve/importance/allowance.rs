@@ -31,7 +31,9 @@ impl Allowance {
         let (began, limit) = (stop.now(), lab.task.params.time_limit_s);
         let in_time = limit.map(|limit| {
             let end = started + Duration::from_secs_f64(LATEST * limit);
-            end.min(began + began.saturating_duration_since(started).mul_f64(SHARE)).max(began + LEAST)
+            let share = began.saturating_duration_since(started).mul_f64(SHARE);
+            // A fifth of it is kept even if the evaluation has run late, for a first figure of each column.
+            end.min(began + share).max(began + LEAST.max(share / 5))
         });
         Self {
             work: limit.map_or((SHARE * lab.budget.spent).max(LEAST.as_nanos() as f64), |_| f64::INFINITY),

@@ -14,8 +14,8 @@ use crate::model::Model;
 
 pub const MOST_EXPLAINED_ROWS: usize = 100;
 const MOST_CLASSES: usize = 10;
-/// How many made-up rows are predicted to explain one row.
-const PREDICTIONS: usize = 4096;
+/// Predictions × bytes of the model, for one row: a prediction takes about as long as its model is large.
+const WORK: usize = 8 << 30;
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Explanations {
@@ -54,7 +54,7 @@ impl Model {
         }
         let (frame, predictions, spans) = (self.encoder.encode(table), self.predict(table), self.spans_read());
         let predict = |block: ArrayView2<f32>| self.predict_block(block);
-        let game = Game::new(&predict, self.background.rows(frame.features().len()), &spans, PREDICTIONS);
+        let game = Game::new(&predict, self.background.rows(frame.features().len()), &spans, WORK / self.bytes());
         let explain = |row: usize| {
             let features: Vec<f32> = frame.features().iter().map(|feature| feature.values()[row]).collect();
             let predicted: Vec<f64> = predictions.probabilities.row(row).map(f64::from).collect();

@@ -11,6 +11,11 @@ use super::predict_made_up;
 use crate::compute::Seed;
 use crate::metrics::Probabilities;
 
+/// The most predictions for one explanation. It is exact if they suffice for that.
+const MOST_PREDICTIONS: usize = 4096;
+/// However dear they are, the first pair of orders may take this many.
+const FIRST_PREDICTIONS: usize = 2048;
+
 type Predict<'a> = &'a (dyn Fn(ArrayView2<f32>) -> Probabilities + Sync);
 
 pub struct Game<'a> {
@@ -20,7 +25,7 @@ pub struct Game<'a> {
     starts: Array2<f64>,
     /// The features of each column.
     spans: &'a [Range<usize>],
-    /// How many predictions one explanation may take.
+    /// How many predictions a sample of orders should take.
     budget: usize,
 }
 
@@ -43,7 +48,7 @@ impl<'a> Game<'a> {
     pub fn new(predict: Predict<'a>, background: Vec<&'a [f32]>, spans: &'a [Range<usize>], budget: usize) -> Self {
         let shape = (background.len(), background[0].len());
         let starts = widened(&predict_made_up(predict, shape, |number, row| row.copy_from_slice(background[number])));
-        Self { predict, background, starts, spans, budget }
+        Self { predict, background, starts, spans, budget: budget.min(MOST_PREDICTIONS) }
     }
 
     pub fn base(&self, class: usize) -> f64 {
@@ -59,10 +64,12 @@ impl<'a> Game<'a> {
         };
         let walks: Vec<Walk> = self.background.iter().enumerate().map(walk).collect();
         let subsets: f64 = walks.iter().map(|walk| (walk.columns.len() as f64).exp2()).sum();
-        if subsets <= self.budget as f64 {
+        if subsets <= MOST_PREDICTIONS as f64 {
             (self.by_subsets(row, &walks), true)
         } else {
-            (self.by_orders(row, predicted, &self.shuffled(&walks)), false)
+            let pair = 2 * walks.iter().map(|walk| walk.columns.len()).sum::<usize>();
+            let budget = self.budget.max(pair.min(FIRST_PREDICTIONS));
+            (self.by_orders(row, predicted, &shuffled(&walks, budget / pair), budget), false)
         }
     }
 
@@ -101,32 +108,16 @@ impl<'a> Game<'a> {
         values
     }
 
-    /// As many random orders of each walk as the budget covers, and one at least. They come in
-    /// opposite pairs, which is exact for whatever involves no more than two columns at a time.
-    fn shuffled(&self, walks: &[Walk]) -> Vec<Walk> {
-        let steps: usize = walks.iter().map(|walk| walk.columns.len()).sum();
-        let pairs = self.budget / (2 * steps).max(1);
-        let (mut random, mut orders) = (Seed(0).named("orders").generator(), Vec::new());
-        for mut walk in (0..pairs.max(1)).flat_map(|_| walks.iter().cloned()) {
-            walk.columns.shuffle(&mut random);
-            if pairs > 0 {
-                orders.push(Walk { start: walk.start, columns: walk.columns.iter().rev().copied().collect() });
-            }
-            orders.push(walk);
-        }
-        orders
-    }
-
-    /// Halves the walks again and again, down to single columns. Where the budget does not reach that far it
-    /// goes to the stretches that change the prediction most, and the columns of any other share its change equally.
-    fn by_orders(&self, row: &[f32], predicted: &[f64], walks: &[Walk]) -> Array2<f64> {
+    /// Halves the walks again and again, down to single columns. Where the predictions `left` do not reach that far
+    /// they go to the stretches that change most, and the columns of any other share its change equally.
+    fn by_orders(&self, row: &[f32], predicted: &[f64], walks: &[Walk], mut left: usize) -> Array2<f64> {
         let whole = |(walk, Walk { start, columns }): (usize, &Walk)| Stretch {
             walk,
             steps: 0..columns.len(),
             before: self.starts.row(*start).to_owned(),
             after: aview1(predicted).to_owned(),
         };
-        let (mut stretches, mut left): (Vec<Stretch>, _) = (walks.iter().enumerate().map(whole).collect(), self.budget);
+        let mut stretches: Vec<Stretch> = walks.iter().enumerate().map(whole).collect();
         while let Some(count) = choose_to_halve(&mut stretches, left) {
             let middles = self.predict_mixed(row, count, |number| {
                 let (stretch, walk) = (&stretches[number], &walks[stretches[number].walk]);
@@ -145,6 +136,20 @@ impl<'a> Game<'a> {
         }
         values
     }
+}
+
+/// Random orders of each walk in opposite `pairs`, which is exact for whatever involves no more than two
+/// columns at a time. With no pairs, one order of each.
+fn shuffled(walks: &[Walk], pairs: usize) -> Vec<Walk> {
+    let (mut random, mut orders) = (Seed(0).named("orders").generator(), Vec::new());
+    for mut walk in (0..pairs.max(1)).flat_map(|_| walks.iter().cloned()) {
+        walk.columns.shuffle(&mut random);
+        if pairs > 0 {
+            orders.push(Walk { start: walk.start, columns: walk.columns.iter().rev().copied().collect() });
+        }
+        orders.push(walk);
+    }
+    orders
 }
 
 /// Moves the stretches to halve next to the front and counts them; None when it is over.
