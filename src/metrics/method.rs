@@ -39,7 +39,7 @@ impl Method {
     /// In a cross-validation each row both scores and trains, so two rows that agree by chance reward each other
     /// twice. With no signal that doubles the variance, and choosing among learners adds half as much as there was.
     /// Both fade as the gain over guessing the class shares outgrows what luck can give.
-    pub(super) fn widening(self, truth: &Truth, predictions: &Predictions) -> f64 {
+    pub fn widening(self, truth: &Truth, predictions: &Predictions) -> f64 {
         const AT_CHANCE: f64 = 1.5;
         const LUCK: f64 = 5.0;
         const GAIN_TO_HALVE: f64 = 10.0;

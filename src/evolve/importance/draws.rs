@@ -30,10 +30,12 @@ pub struct Draws {
     draws: Vec<Draw>,
     /// How many rows of each class have weight.
     class_rows: Vec<usize>,
+    /// How many times more a mean over all rows varies than the rows show.
+    widening: f64,
 }
 
 impl Draws {
-    pub fn new(truth: &Truth, seed: Seed) -> Self {
+    pub fn new(truth: &Truth, widening: f64, seed: Seed) -> Self {
         let (mut by_class, mut random) = (vec![Vec::new(); truth.classes], seed.generator());
         for place in (0..truth.rows()).filter(|&place| truth.weights[place] > 0.0) {
             by_class[truth.labels[place] as usize].push(place as u32);
@@ -41,7 +43,9 @@ impl Draws {
         let class_rows: Vec<usize> = by_class.iter().map(Vec::len).collect();
         let classes = WeightedIndex::new(class_rows.iter().map(|&rows| (rows as f64).sqrt()));
         let donors = WeightedIndex::new(truth.weights.iter().copied().map(f64::from));
-        let (Ok(classes), Ok(donors)) = (classes, donors) else { return Self { draws: Vec::new(), class_rows } };
+        let (Ok(classes), Ok(donors)) = (classes, donors) else {
+            return Self { draws: Vec::new(), class_rows, widening };
+        };
         for places in &mut by_class {
             *places = places.partial_shuffle(&mut random, MOST_DRAWS).0.to_vec();
         }
@@ -62,7 +66,7 @@ impl Draws {
             }
         };
         let count = MOST_DRAWS.min(DRAWS_PER_ROW * class_rows.iter().sum::<usize>());
-        Self { draws: (0..count).map(draw).collect(), class_rows }
+        Self { draws: (0..count).map(draw).collect(), class_rows, widening }
     }
 
     pub fn len(&self) -> usize {
@@ -96,8 +100,10 @@ impl Draws {
         let (total, freedom) = (weights.iter().sum::<f64>(), clusters as f64 - 1.0);
         let value = sums.iter().sum::<f64>() / total;
         let squares: f64 = sums.iter().zip(&weights).map(|(sum, weight)| (sum - weight * value).powi(2)).sum();
-        let margin = student_quantile(freedom) * (squares * clusters as f64 / freedom).sqrt() / total;
         let rows = draws.iter().filter(|draw| draw.is_new_row).count();
+        // The luck of drawing only some of the rows is all in plain sight.
+        let widening = 1.0 + (self.widening - 1.0) * rows as f64 / self.population() as f64;
+        let margin = student_quantile(freedom) * (widening * squares * clusters as f64 / freedom).sqrt() / total;
         Some((Estimate { value, low: value - margin, high: value + margin }, rows))
     }
 }
@@ -129,7 +135,7 @@ mod tests {
         let weights = labels.iter().map(|&label| 1.0 + 2.0 * label as f32).collect();
         let truth =
             Truth::new(labels, weights, 2, 1).grouped(is_grouped.then(|| (0..600).map(|row| row / 6).collect()));
-        let draws = Draws::new(&truth, Seed(seed).named("draws"));
+        let draws = Draws::new(&truth, 1.0, Seed(seed).named("draws"));
         let value = |(label, luck): (u32, f32)| 2.0 * label as f32 + 4.0 * (luck - 0.5);
         let values: Vec<_> = (0..500).map(|draw| (draw, value(groups[draws.get(draw).place as usize / 6]))).collect();
         let (estimate, _) = draws.mean(500, &values).unwrap();

@@ -19,7 +19,7 @@ use super::genome::Shares;
 use super::lab::Lab;
 use crate::features::relevance;
 use crate::learners::FitError;
-use crate::metrics::Estimate;
+use crate::metrics::{DecisionRule, Estimate, Method, Predictions};
 use crate::model::{ColumnImportance, Importance, Model};
 
 /// Fewer changed rows than this give no interval worth stating.
@@ -52,7 +52,7 @@ struct Study<'a> {
 /// `model` is made of `shares`, in their order. Call it inside the pool.
 pub fn measure(lab: &Lab, shares: &Shares, model: &Model, allowance: Allowance) -> Result<Importance, FitError> {
     let began = Instant::now();
-    let draws = Draws::new(&lab.archive.split.truth, lab.task.seed("importance"));
+    let draws = Draws::new(&lab.archive.split.truth, widening(lab, shares), lab.task.seed("importance"));
     let (prober, spans) = (Prober::new(lab, shares, model, &draws)?, model.encoder.spans());
     let column =
         |(at, features)| Column { features, cost: prober.cost(at), reached: 0, rises: Vec::new(), estimate: None };
@@ -64,6 +64,12 @@ pub fn measure(lab: &Lab, shares: &Shares, model: &Model, allowance: Allowance) 
     study.refine();
     tracing::debug!(seconds = began.elapsed().as_secs_f64(), "measured importance");
     Ok(study.report(model))
+}
+
+/// Folds train on one another's rows, which adds to the variance of a rise in loss as it does to that of a score.
+fn widening(lab: &Lab, shares: &Shares) -> f64 {
+    let method = if lab.task.times.is_some() { Method::ForwardValidation } else { Method::ReplayedSelection };
+    method.widening(&lab.archive.split.truth, &Predictions::new(lab.archive.mix(shares), DecisionRule::Likeliest))
 }
 
 impl Study<'_> {
