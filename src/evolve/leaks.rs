@@ -32,10 +32,15 @@ pub fn notes(encoder: &Encoder, frame: &Frame, truth: &Truth, seed: Seed) -> Vec
         None => without_many_repeats(frame, &truth.labels, all),
     };
     let size = (SAMPLED_CELLS / encoder.schema().columns().len()).clamp(500, 20_000);
+    // Rare classes need a larger sample to leave any errors to cut.
+    let commonest = folds::class_counts(&truth.labels, &rows, truth.classes).into_iter().max().unwrap_or(0);
+    let size = size.max(3 * FEWEST_ERRORS * rows.len() / (rows.len() - commonest).max(FEWEST_ERRORS));
     let rows = folds::subsample(&truth.labels, &rows, truth.classes, size, seed);
     let columns: Vec<_> = encoder.schema().columns().zip(encoder.spans()).collect();
     let examine = |((name, kind), span): ((&str, Kind), std::ops::Range<usize>)| {
-        Some((quoted(name), examine(&frame.features()[span.start], kind, truth, &rows)?))
+        // The parts of a date say no more than its time, but any word of a text may give the class away.
+        let mut features = frame.features()[span].iter().take(if kind == Kind::Text { usize::MAX } else { 1 });
+        Some((quoted(name), features.find_map(|feature| examine(feature, kind, truth, &rows))?))
     };
     let found: Vec<(String, String)> = columns.into_par_iter().filter_map(examine).collect();
     let note = |(name, finding): &(String, String)| {
@@ -45,7 +50,7 @@ pub fn notes(encoder: &Encoder, frame: &Frame, truth: &Truth, seed: Seed) -> Vec
     found.iter().take(MOST_NOTES).map(note).chain(rest).chain(repeats).collect()
 }
 
-/// How a column, given by its first feature, nearly determines the target, if it does.
+/// How a column, given by one of its features, nearly determines the target, if it does.
 fn examine(feature: &Feature, kind: Kind, truth: &Truth, rows: &[u32]) -> Option<String> {
     let cells = || rows.iter().map(|&row| (feature.values()[row as usize], truth.labels[row as usize]));
     let (mut all, mut empty) = (vec![0; truth.classes], vec![0; truth.classes]);
@@ -65,8 +70,9 @@ fn examine(feature: &Feature, kind: Kind, truth: &Truth, rows: &[u32]) -> Option
         }
     }
     let guessing = rows.len() - all.iter().max()?;
-    let errors = (kind != Kind::Text).then(|| errors_by_value(cells(), feature.kind(), &all))?;
-    is_near(errors, guessing).then(|| format!("its value alone gives the class in {}% of rows", percent(errors)))
+    let errors = errors_by_value(cells(), feature.kind(), &all);
+    let what = if kind == Kind::Text { "its wording" } else { "its value" };
+    is_near(errors, guessing).then(|| format!("{what} alone gives the class in {}% of rows", percent(errors)))
 }
 
 /// The errors of giving each row the commonest class among the other rows with its value. A row never votes
@@ -204,6 +210,15 @@ mod tests {
         for csv in [table(3, 1, number), table(3, 1, code)] {
             assert!(only_note(&csv).starts_with("`x` may be a leak: its value alone"));
         }
+    }
+
+    #[test]
+    fn a_word_that_gives_the_class_away_is_named() {
+        let letter = |class: u32, random: &mut Generator| {
+            let ending = ["went home", "is deceased"][class as usize];
+            format!("the patient in bed {} was seen on the ward and {ending}", random.random::<u32>())
+        };
+        assert!(only_note(&table(2, 1, letter)).starts_with("`x` may be a leak: its wording alone"));
     }
 
     #[test]

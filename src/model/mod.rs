@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 pub use combiner::{Combiner, Weighting};
 pub use explain::{
     Background, Cell, ClassExplanation, ColumnImportance, Dependence, DependencePoint, ExplainError, Explanations,
-    Importance, InputColumn, MOST_EXPLAINED_ROWS, RowExplanation,
+    Importance, InputColumn, RowExplanation,
 };
 pub use external::{ExternalEvaluation, Subgroup};
 pub use file::ModelFileError;

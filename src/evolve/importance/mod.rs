@@ -24,6 +24,8 @@ use crate::model::{ColumnImportance, Importance, Model};
 
 /// Fewer changed rows than this give no interval worth stating.
 const FIRST_PROBES: usize = 40;
+/// A column so sparse that a sample of the rows changes it less often has not been measured.
+const FEWEST_CHANGES: usize = 10;
 /// The work of passing over a draw, apart from any prediction.
 const DRAW_COST: f64 = 10.0;
 /// Rows × features that are looked at to choose the columns to measure first.
@@ -169,7 +171,8 @@ impl Study<'_> {
         let unread = (Estimate { value: 0.0, low: 0.0, high: 0.0 }, self.draws.population());
         let mut importance = Importance::default();
         for ((name, _), column) in model.schema().columns().zip(&self.columns) {
-            match column.estimate.or((column.cost == 0.0).then_some(unread)) {
+            let is_telling = |&(_, rows): &(Estimate, usize)| column.rises.len() >= FEWEST_CHANGES || rows == unread.1;
+            match column.estimate.filter(is_telling).or((column.cost == 0.0).then_some(unread)) {
                 Some((increase, rows)) => {
                     importance.columns.push(ColumnImportance { column: name.to_owned(), increase, rows })
                 }

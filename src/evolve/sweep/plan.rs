@@ -19,8 +19,9 @@ const FIXED_SETTINGS: [&str; 2] = ["dataset_id", "target"];
 /// These decide which rows fall in which fold.
 const SPLIT_SETTINGS: [&str; 3] = ["seed", "folds", "repeats"];
 
-/// These decide which rows are scored, and how much each counts.
-const ROW_SETTINGS: [&str; 5] = ["group_column", "time_column", "weight_column", "holdout_fraction", "test_dataset_id"];
+/// These decide which rows are scored, how much each counts, and what counts as a finding.
+const ROW_SETTINGS: [&str; 6] =
+    ["positive_class", "group_column", "time_column", "weight_column", "holdout_fraction", "test_dataset_id"];
 
 type Settings = Map<String, Value>;
 
@@ -77,6 +78,13 @@ pub struct Design {
     /// What the experiments are ranked by.
     pub metric: Metric,
     pub notes: Vec<String>,
+}
+
+impl Design {
+    /// Whether the experiments' scores measure the same thing.
+    pub fn is_like_for_like(&self) -> bool {
+        !ROW_SETTINGS.iter().any(|setting| self.grid.contains_key(*setting))
+    }
 }
 
 #[derive(Debug)]

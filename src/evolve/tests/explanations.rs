@@ -78,7 +78,7 @@ fn contributions_add_up_to_the_prediction_and_are_the_same_alone_and_in_a_batch(
                 assert!((total - f64::from(predicted.probabilities.get(row, class))).abs() < 1e-9);
             }
         }
-        assert!(matches!(model.explain(&read(&model, &csv)), Err(ExplainError::TooManyRows)));
+        assert!(matches!(model.explain(&read(&model, &csv)), Err(ExplainError::TooManyRows(100))));
     }
 }
 

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::data::{Roles, Source, quoted};
+use crate::data::{Roles, Source, fold, quoted};
 use crate::http::extract::{Format, JsonBody, PathId};
 use crate::http::{Problem, Service};
 use crate::model::ExternalEvaluation;
@@ -57,7 +57,7 @@ async fn evaluate(
     let mut settle = |setting: &str, given: Option<Option<String>>| {
         given.unwrap_or_else(|| {
             let name = model.trained_with(setting)?;
-            let is_there = dataset.profile.columns.iter().any(|column| column.name == name);
+            let is_there = dataset.profile.columns.iter().any(|column| fold(&column.name) == fold(name));
             notes.push(match is_there {
                 true => format!("{setting} is {}, as in training.", quoted(name)),
                 false => format!("No {setting} is used: the dataset has no {}, as training had.", quoted(name)),

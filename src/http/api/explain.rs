@@ -9,16 +9,24 @@ use utoipa_axum::routes;
 
 use super::predict::Rows;
 use crate::data::{self, DataError, ReadOptions, Source};
+use crate::http::capacity::Gate;
 use crate::http::extract::PathId;
 use crate::http::upload::{FileBytes, FileForm, Upload};
 use crate::http::{Problem, Service};
-use crate::model::{Dependence, ExplainError, Explanations, InputColumn, MOST_EXPLAINED_ROWS};
+use crate::model::{Dependence, ExplainError, Explanations, InputColumn, Model};
 
 /// A row takes thousands of predictions to explain, so more than these few count as a batch.
 const BATCH_ROWS: usize = 4;
+/// So do more rows × bytes of the model than this.
+const BATCH_WORK: usize = 32 << 20;
 
 pub fn routes() -> OpenApiRouter<Service> {
     OpenApiRouter::new().routes(routes!(get_inputs)).routes(routes!(get_dependence)).routes(routes!(explain))
+}
+
+fn gate<'a>(service: &'a Service, model: &Model, rows: usize) -> &'a Gate {
+    let is_batch = rows > BATCH_ROWS || rows * model.bytes() > BATCH_WORK;
+    if is_batch { &service.capacity.batches } else { &service.capacity.predictions }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -59,7 +67,7 @@ async fn get_dependence(
     Query(query): Query<DependenceQuery>,
 ) -> Result<Json<Dependence>, Problem> {
     let model = service.model(id).await?;
-    Ok(Json(service.compute(move || model.dependence(&query.column)).await??))
+    Ok(Json(gate(&service, &model, 1).run(move || model.dependence(&query.column)).await??))
 }
 
 /// Explain predictions
@@ -80,15 +88,15 @@ async fn explain(
 ) -> Result<Json<Explanations>, Problem> {
     let body = upload.into_memory().await?;
     let (model, mut limits) = (service.model(id).await?, service.limits.clone());
-    limits.max_rows = limits.max_rows.min(MOST_EXPLAINED_ROWS);
+    let most = model.most_explained_rows();
+    limits.max_rows = limits.max_rows.min(most);
     let schema = model.schema().clone();
     let read = service.compute(move || data::read_as(Source::Bytes(&body), &options, &limits, &schema));
     let table = match read.await? {
-        Err(DataError::TooLarge { unit: "rows", limit, .. }) if limit == MOST_EXPLAINED_ROWS as u64 => {
-            return Err(ExplainError::TooManyRows.into());
+        Err(DataError::TooLarge { unit: "rows", limit, .. }) if limit == most as u64 => {
+            return Err(ExplainError::TooManyRows(most).into());
         }
         table => table?,
     };
-    let gate = if table.rows() > BATCH_ROWS { &service.capacity.batches } else { &service.capacity.predictions };
-    Ok(Json(gate.run(move || model.explain(&table)).await??))
+    Ok(Json(gate(&service, &model, table.rows()).run(move || model.explain(&table)).await??))
 }

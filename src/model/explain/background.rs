@@ -50,7 +50,7 @@ impl Background {
         let size = (SAMPLED_CELLS / features.len()).clamp(256, 4000);
         let sample = sample_by_weight(&truth.weights, size, seed.named("sample"));
         let count = if features.len() > WIDE { MOST_ROWS / 2 } else { MOST_ROWS };
-        let pools = pools(&sample, &truth.labels, count);
+        let pools = pools(&sample, truth, count);
         let kinds: Vec<Kind> = encoder.schema().columns().map(|(_, kind)| kind).collect();
         // The parts of a date stay together. The words of a text do not, so no text is kept.
         let pieces = spans.iter().zip(&kinds).flat_map(|(span, &kind)| {
@@ -124,8 +124,8 @@ fn sample_by_weight(weights: &[f32], size: usize, seed: Seed) -> Vec<u32> {
 
 /// The rows that cells are drawn from, each set with how many of the `count` made-up rows it fills.
 /// A set is a class, which keeps much of how the columns go together.
-fn pools(sample: &[u32], labels: &[u32], count: usize) -> Vec<(Vec<u32>, usize)> {
-    let mut by_class = sample.to_vec();
+fn pools(sample: &[u32], truth: &Truth, count: usize) -> Vec<(Vec<u32>, usize)> {
+    let (mut by_class, labels) = (sample.to_vec(), &truth.labels);
     by_class.sort_by_key(|&row| labels[row as usize]);
     let rows_before = |place: usize| (place * count + sample.len() / 2) / sample.len();
     let (mut pools, mut place) = (Vec::new(), 0);
@@ -133,11 +133,20 @@ fn pools(sample: &[u32], labels: &[u32], count: usize) -> Vec<(Vec<u32>, usize)>
         let filled = rows_before(place + class.len()) - rows_before(place);
         place += class.len();
         if filled > 0 {
-            let is_crowd = class.chunk_by(|a, b| a == b).count() >= SMALLEST_POOL;
-            pools.push((if is_crowd { class } else { sample }.to_vec(), filled));
+            pools.push((if is_crowd(class, truth) { class } else { sample }.to_vec(), filled));
         }
     }
     pools
+}
+
+/// Whether `rows` are spread over enough people, each being a group or else a row, that none stands out.
+fn is_crowd(rows: &[u32], truth: &Truth) -> bool {
+    let person = |&row: &u32| truth.groups.as_ref().map_or(row, |groups| groups[row as usize]);
+    let mut people: Vec<u32> = rows.iter().map(person).collect();
+    people.sort_unstable();
+    // Two draws come from one person no more often than among that many equal people.
+    let same: usize = people.chunk_by(|a, b| a == b).map(|run| run.len().pow(2)).sum();
+    same * SMALLEST_POOL <= rows.len().pow(2)
 }
 
 /// For each made-up row, the row to take this feature from: evenly spaced in its order, then shuffled.
@@ -228,6 +237,15 @@ mod tests {
             |range: Range<f32>| rows.iter().filter(|row| row[..4].iter().all(|cell| range.contains(cell))).count();
         assert_eq!([all_within(1.0..100.0), all_within(100.0..298.0)], [11, 21]);
         assert_eq!(background.spread(0).typical, Some(149.5));
+    }
+
+    #[test]
+    fn the_many_visits_of_one_patient_are_not_drawn_from_by_themselves() {
+        let (rows, labels): (Vec<u32>, _) = (0..200).map(|row| (row, u32::from(row < 25))).unzip();
+        let truth = Truth::new(labels, vec![1.0; 200], 2, 1);
+        assert_eq!(pools(&rows, &truth, 32)[1].0.len(), 25);
+        let patients = rows.iter().map(|&row| row.max(24)).collect();
+        assert_eq!(pools(&rows, &truth.grouped(Some(patients)), 32)[1].0.len(), 200);
     }
 
     #[test]

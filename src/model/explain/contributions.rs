@@ -12,7 +12,9 @@ use super::shapley::Game;
 use crate::data::Table;
 use crate::model::Model;
 
-pub const MOST_EXPLAINED_ROWS: usize = 100;
+const MOST_ROWS: usize = 100;
+/// Rows × bytes of the model, for one request.
+const MOST_WORK: usize = 1600 << 20;
 const MOST_CLASSES: usize = 10;
 /// Predictions × bytes of the model, for one row: a prediction takes about as long as its model is large.
 const WORK: usize = 8 << 30;
@@ -47,10 +49,15 @@ pub struct ClassExplanation {
 }
 
 impl Model {
+    /// At once. A large model takes longer over each.
+    pub fn most_explained_rows(&self) -> usize {
+        (MOST_WORK / self.bytes()).clamp(1, MOST_ROWS)
+    }
+
     /// `table` was read with this model's schema. It uses the current rayon pool.
     pub fn explain(&self, table: &Table) -> Result<Explanations, ExplainError> {
-        if table.rows() > MOST_EXPLAINED_ROWS {
-            return Err(ExplainError::TooManyRows);
+        if table.rows() > self.most_explained_rows() {
+            return Err(ExplainError::TooManyRows(self.most_explained_rows()));
         }
         let (frame, predictions, spans) = (self.encoder.encode(table), self.predict(table), self.spans_read());
         let predict = |block: ArrayView2<f32>| self.predict_block(block);

@@ -10,7 +10,7 @@ use crate::metrics::Estimate;
 pub struct Importance {
     /// The largest first.
     pub columns: Vec<ColumnImportance>,
-    /// The columns that there was no time for. They may matter all the same.
+    /// The columns that there was no time for, or that hardly vary in the rows sampled. They may matter all the same.
     pub unmeasured: Vec<String>,
 }
 

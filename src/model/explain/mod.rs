@@ -12,7 +12,7 @@ use ndarray::{Array2, ArrayView2};
 use rayon::prelude::*;
 
 pub use background::Background;
-pub use contributions::{ClassExplanation, Explanations, MOST_EXPLAINED_ROWS, RowExplanation};
+pub use contributions::{ClassExplanation, Explanations, RowExplanation};
 pub use dependence::{Dependence, DependencePoint};
 pub use importance::{ColumnImportance, Importance};
 pub use inputs::{Cell, InputColumn};
@@ -27,8 +27,8 @@ pub enum ExplainError {
     UnknownColumn(String),
     #[error("the column {} holds free text, which has no scale or levels to follow", quoted(.0))]
     FreeText(String),
-    #[error("a request explains at most {MOST_EXPLAINED_ROWS} rows; send them in parts")]
-    TooManyRows,
+    #[error("this model explains at most {0} rows in a request; send them in parts")]
+    TooManyRows(usize),
 }
 
 /// Predicts `count` rows of `width` features, each written by `fill` from its number, a block at a time.

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use tokio::sync::OnceCell;
-use tokio::task::spawn_blocking;
 
 use crate::evolve::sweep::{Comparison, paired};
 use crate::http::{Problem, Service};
@@ -20,21 +19,18 @@ const ENTRY_BYTES: usize = 256;
 pub type Contender = (Estimate, Option<Id>);
 
 /// `ranked` is best first. Gives a comparison for each of those that follow the leader most closely.
-pub async fn compare(service: &Service, metric: Metric, ranked: &[Contender]) -> Result<Vec<Comparison>, Problem> {
-    let Some((&(best, leader), rivals)) = ranked.split_first() else { return Ok(Vec::new()) };
+pub async fn compare(service: &Service, metric: Metric, ranked: &[Contender]) -> Vec<Comparison> {
+    let Some((&(best, leader), rivals)) = ranked.split_first() else { return Vec::new() };
     let (leaders_rows, mut comparisons) = (OnceCell::new(), Vec::new());
     for &(score, model) in rivals.iter().take(MOST_COMPARED) {
+        // Without the predictions the intervals will do. A failure is not remembered, since it may pass.
         let difference = match model.zip(leader) {
-            Some(pair) => service
-                .differences
-                .get(pair, difference(service, metric, pair, &leaders_rows))
-                .await
-                .map(|known| *known)?,
+            Some(pair) => service.differences.get(pair, difference(service, metric, pair, &leaders_rows)).await.ok(),
             None => None,
         };
-        comparisons.push(Comparison::new(score, best, difference, rivals.len()));
+        comparisons.push(Comparison::new(score, best, difference.and_then(|known| *known), rivals.len()));
     }
-    Ok(comparisons)
+    comparisons
 }
 
 async fn difference(
@@ -43,17 +39,18 @@ async fn difference(
     (model, leader): (Id, Id),
     leaders_rows: &OnceCell<Option<Arc<(Method, HeldOut)>>>,
 ) -> Result<(Option<Estimate>, usize), Problem> {
-    let both = scored(service, model).await.zip(leaders_rows.get_or_init(|| scored(service, leader)).await.clone());
-    let difference = spawn_blocking(move || {
+    let leader = leaders_rows.get_or_try_init(|| scored(service, leader)).await?.clone();
+    let both = scored(service, model).await?.zip(leader);
+    let difference = service.compute(move || {
         let (own, leader) = both.filter(|(own, leader)| own.0 == leader.0)?;
         paired(own.0, metric, &own.1, &leader.1)
     });
     Ok((difference.await?, ENTRY_BYTES))
 }
 
-/// How a model was evaluated, and on what. Predictions that cannot be read leave the comparison to the intervals.
-async fn scored(service: &Service, model: Id) -> Option<Arc<(Method, HeldOut)>> {
-    let summary = service.store.model(model).await.ok()?.summary;
-    let method = Method::deserialize(&summary.get("evaluation")?["method"]).ok()?;
-    Some(Arc::new((method, service.held_out(model).await.ok()??)))
+/// How a model was evaluated, and on what.
+async fn scored(service: &Service, model: Id) -> Result<Option<Arc<(Method, HeldOut)>>, Problem> {
+    let summary = service.store.model(model).await?.summary;
+    let method = summary.get("evaluation").and_then(|evaluation| Method::deserialize(&evaluation["method"]).ok());
+    Ok(method.zip(service.held_out(model).await?).map(Arc::new))
 }

@@ -29,7 +29,7 @@ pub async fn ranked(service: &Service, id: Id) -> Result<RankedSweep, Problem> {
     // The status is read first, so that a sweep which has ended shows every result.
     let sweep = service.store.sweep(id).await?;
     let (metric, mut ranked) = (sweep.design.metric, RankedSweep::new(sweep, service.store.sweep_members(id).await?));
-    ranked.add_comparisons(leaders::compare(service, metric, &ranked.contenders()).await?);
+    ranked.add_comparisons(leaders::compare(service, metric, &ranked.contenders()).await);
     Ok(ranked)
 }
 

@@ -59,8 +59,11 @@ impl RankedSweep {
         Self { sweep, experiments, verdict: None, effects }
     }
 
-    /// Those with a score, best first.
+    /// Those with a score, best first; none where the scores do not compare.
     pub(super) fn contenders(&self) -> Vec<Contender> {
+        if !self.sweep.design.is_like_for_like() {
+            return Vec::new();
+        }
         let contender = |entry: &Entry| Some((*entry.metrics.get(self.sweep.design.metric.name())?, entry.model_id));
         self.experiments.iter().map_while(contender).collect()
     }
