@@ -12,7 +12,7 @@ use super::model_cache::ModelCache;
 use super::monitor::Monitor;
 use super::{Access, Problem};
 use crate::compute::Memory;
-use crate::data::{self, Limits, ReadOptions, Source};
+use crate::data::{self, Limits, Profile, ReadOptions, Source};
 use crate::evolve::sweep::{MAX_POINTS, SweepRequest};
 use crate::evolve::{Footprint, Params};
 use crate::metrics::Estimate;
@@ -82,6 +82,7 @@ impl Service {
         let params = Params::resolve(settings, &dataset.profile)?;
         dataset.profile.check_target(&params.target, &self.limits)?;
         Footprint::within(&self.memory, &params, &dataset.profile)?;
+        self.check_test_set(&params, &dataset.profile).await?;
         Ok(self.store.submit(dataset.id, &params).await?)
     }
 
@@ -96,20 +97,29 @@ impl Service {
             for point in &plan.points {
                 Footprint::within(&memory, &point.params, &profile)?;
             }
-            Ok::<_, Problem>(plan)
+            Ok::<_, Problem>((plan, profile))
         });
-        Ok(self.store.submit_sweep(id, &plan.await??).await?)
+        let (plan, profile) = plan.await??;
+        for point in &plan.points {
+            self.check_test_set(&point.params, &profile).await?;
+        }
+        Ok(self.store.submit_sweep(id, &plan).await?)
+    }
+
+    async fn check_test_set(&self, params: &Params, training: &Profile) -> Result<(), Problem> {
+        let Some(id) = &params.test_dataset_id else { return Ok(()) };
+        Ok(params.check_test_set(training, &self.dataset_with_id("test_dataset_id", id).await?.profile)?)
     }
 
     async fn dataset_named_in(&self, settings: &Map<String, Value>) -> Result<Dataset, Problem> {
         let text = settings.get("dataset_id").and_then(Value::as_str);
         let text = text.ok_or_else(|| Problem::unprocessable("`dataset_id` is required: the `id` of an upload"))?;
-        self.dataset_with_id(text).await
+        self.dataset_with_id("dataset_id", text).await
     }
 
-    /// `text` is a request's `dataset_id`.
-    pub(super) async fn dataset_with_id(&self, text: &str) -> Result<Dataset, Problem> {
-        let unknown = || Problem::unprocessable(format!("`dataset_id`: there is no dataset with the id `{text}`"));
+    /// `text` is the value of a request's `field`.
+    pub(super) async fn dataset_with_id(&self, field: &str, text: &str) -> Result<Dataset, Problem> {
+        let unknown = || Problem::unprocessable(format!("`{field}`: there is no dataset with the id `{text}`"));
         match self.store.dataset(text.parse().map_err(|_| unknown())?).await {
             Err(StoreError::NotFound { .. }) => Err(unknown()),
             found => Ok(found?),

@@ -8,7 +8,7 @@ use super::Model;
 use crate::learners::Damaged;
 
 const MAGIC: &[u8; 12] = b"MENAGERIE\r\n\x1a";
-const VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 1;
 /// The magic, then the version (4 bytes) and the body's XXH3 (8 bytes), both little-endian.
 const HEADER: usize = MAGIC.len() + 12;
 const DEEPEST_NESTING: usize = 48;
@@ -17,7 +17,9 @@ const DEEPEST_NESTING: usize = 48;
 pub enum ModelFileError {
     #[error("this is not a Menagerie model file")]
     NotAModel,
-    #[error("the model file has format version {0}, and this release reads version {VERSION}; use a newer release")]
+    #[error(
+        "the model file has format version {0}, and this release reads version {FORMAT_VERSION}; use a newer release"
+    )]
     Version(u32),
     #[error("the model file is damaged or cut short: its checksum does not match")]
     Checksum,
@@ -33,7 +35,8 @@ impl Model {
         let mut bytes = Vec::with_capacity(HEADER + self.bytes() * 3 / 2);
         bytes.resize(HEADER, 0);
         rmp_serde::encode::write_named(&mut bytes, self).expect("a model is plain data, written to memory");
-        let header = [MAGIC.as_slice(), &VERSION.to_le_bytes(), &xxh3_64(&bytes[HEADER..]).to_le_bytes()].concat();
+        let header =
+            [MAGIC.as_slice(), &FORMAT_VERSION.to_le_bytes(), &xxh3_64(&bytes[HEADER..]).to_le_bytes()].concat();
         bytes[..HEADER].copy_from_slice(&header);
         bytes
     }
@@ -42,7 +45,7 @@ impl Model {
         let rest = bytes.strip_prefix(MAGIC).ok_or(ModelFileError::NotAModel)?;
         let (version, rest) = rest.split_first_chunk().ok_or(ModelFileError::Checksum)?;
         let (checksum, body) = rest.split_first_chunk().ok_or(ModelFileError::Checksum)?;
-        if u32::from_le_bytes(*version) != VERSION {
+        if u32::from_le_bytes(*version) != FORMAT_VERSION {
             return Err(ModelFileError::Version(u32::from_le_bytes(*version)));
         }
         if u64::from_le_bytes(*checksum) != xxh3_64(body) {

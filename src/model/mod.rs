@@ -23,7 +23,7 @@ pub use explain::{
     Importance, InputColumn, RowExplanation,
 };
 pub use external::{ExternalEvaluation, Subgroup};
-pub use file::ModelFileError;
+pub use file::{FORMAT_VERSION, ModelFileError};
 pub use held_out::HeldOut;
 pub use makeup::Makeup;
 pub use member::{BLOCK_ROWS, FoldModel, Member};

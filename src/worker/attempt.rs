@@ -1,6 +1,7 @@
 //! One attempt at one experiment: a search on a thread of its own, resumed from its checkpoint if it has one,
 //! a heartbeat that keeps its lease and passes on requests to stop, and the storing of how it ended.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -17,7 +18,7 @@ use super::training::{self, TrainingError};
 use super::turns::Place;
 use super::{Shared, Worker, persist};
 use crate::compute::{Reservation, Stop, TrainingPool};
-use crate::data::Source;
+use crate::data::{DataError, ReadOptions, Source};
 use crate::evolve::{Footprint, Params, Run, Search, SearchError, TooLarge};
 use crate::store::{Dataset, Experiment, Job, Lease, Notice, Progress, Store, StoreError, Success};
 
@@ -31,6 +32,8 @@ const STARTED_OVER: &str =
 enum Failure {
     #[error(transparent)]
     Training(#[from] TrainingError),
+    #[error("`test_dataset_id`: {0}")]
+    TestSet(DataError),
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]
@@ -190,6 +193,7 @@ impl Attempt {
         let (store, lease, worker) = (self.store(), self.lease, &self.shared.worker);
         let memory = self.reserve(Footprint::within(&worker.memory, &params, &dataset.profile)?.bytes()).await;
         let path = self.persist(|| store.checked_dataset_file(dataset.id)).await?;
+        let test = self.test_set(&params).await?;
         let saved = self.persist(|| store.checkpoint(lease.experiment)).await?;
         let Experiment { mut progress, mut notes, .. } = self.persist(|| store.experiment(lease.experiment)).await?;
         notes.retain(|note| note == STARTED_OVER);
@@ -203,6 +207,9 @@ impl Attempt {
         let place = self.shared.turns.join(&self.stop);
         let (search, memory, stash, resumed) = on_a_thread(move || {
             let mut search = training::begin(Source::Path(&path), &dataset.options, &limits, params, run)?;
+            if let Some((path, options)) = test {
+                search.lock_test_set(Source::Path(&path), &options, &limits).map_err(Failure::TestSet)?;
+            }
             search.keep_within(memory.spare());
             let resumed = saved.map(|saved| search.resume(&saved, &mut stash));
             Ok((search, memory, stash, resumed))
@@ -221,6 +228,14 @@ impl Attempt {
         }
         self.may_finish.send_replace(!finish_requested);
         Ok((Underway { search, started, progress, notes, memory, _place: place }, stash))
+    }
+
+    /// The file of `test_dataset_id`, and how to read it.
+    async fn test_set(&self, params: &Params) -> Result<Option<(PathBuf, ReadOptions)>, Failure> {
+        let Some(id) = &params.test_dataset_id else { return Ok(None) };
+        let (store, id) = (self.store(), id.parse().map_err(|_| StoreError::Damaged("params"))?);
+        let options = self.persist(|| store.dataset(id)).await?.options;
+        Ok(Some((self.persist(|| store.checked_dataset_file(id)).await?, options)))
     }
 
     /// Waits in line, or passes the first in it where there would still be room for that one.

@@ -1,12 +1,13 @@
 //! Refuses settings that are out of range, contradict each other or do not fit the dataset,
 //! before the experiment is queued.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use super::presets::bits_obstacle;
 use super::{Crossover, Encoding, Params, SettingsError};
-use crate::data::{Kind, Limits, Profile};
+use crate::data::{ColumnProfile, Kind, Limits, Profile, fold, quoted_list};
 use crate::evolve::task;
 use crate::learners::{Objective, Shape};
 use crate::metrics::Threshold;
@@ -151,7 +152,12 @@ fn check_columns(params: &Params, profile: &Profile) -> Checked {
         profile.column(column).map_err(|error| SettingsError::new(setting, error))?;
     }
     require(!params.ignore_columns.contains(&params.target), "ignore_columns", "it lists the target")?;
-    let is_usable = |column: &crate::data::ColumnProfile| {
+    require(features(params, profile).next().is_some(), "target", task::NO_FEATURES)
+}
+
+/// The columns that can be learned from.
+fn features<'a>(params: &'a Params, profile: &'a Profile) -> impl Iterator<Item = &'a ColumnProfile> {
+    let is_usable = move |column: &&ColumnProfile| {
         let kind = params.column_kinds.get(&column.name).copied().unwrap_or(column.kind);
         let varies = column.distinct + usize::from(column.missing > 0) > 1;
         let is_filled = params.max_missing.is_none_or(|most| column.missing as f64 <= most * profile.rows as f64);
@@ -162,7 +168,18 @@ fn check_columns(params: &Params, profile: &Profile) -> Checked {
             && varies
             && is_filled
     };
-    require(profile.columns.iter().any(is_usable), "target", task::NO_FEATURES)
+    profile.columns.iter().filter(is_usable)
+}
+
+impl Params {
+    /// Whether the dataset of `test_dataset_id` has the columns to test a model of `training` on.
+    pub fn check_test_set(&self, training: &Profile, test: &Profile) -> Checked {
+        let present: HashSet<_> = test.columns.iter().map(|column| fold(&column.name)).collect();
+        let answers = [&self.target].into_iter().chain(&self.weight_column).chain(&self.group_column);
+        let needed = answers.chain(features(self, training).map(|column| &column.name));
+        let absent: Vec<_> = needed.filter(|name| !present.contains(&fold(name))).collect();
+        require(absent.is_empty(), "test_dataset_id", format_args!("it lacks the columns {}", quoted_list(&absent)))
+    }
 }
 
 fn check_classes(params: &Params, outline: &Outline, profile: &Profile) -> Checked {

@@ -52,7 +52,8 @@ async fn evaluate(
     PathId(id): PathId,
     JsonBody(request): JsonBody<EvaluationRequest>,
 ) -> Result<Json<ExternalEvaluation>, Problem> {
-    let (model, dataset) = (service.model(id).await?, service.dataset_with_id(&request.dataset_id).await?);
+    let (model, dataset) =
+        (service.model(id).await?, service.dataset_with_id("dataset_id", &request.dataset_id).await?);
     let mut notes = Vec::new();
     let mut settle = |setting: &str, given: Option<Option<String>>| {
         given.unwrap_or_else(|| {
