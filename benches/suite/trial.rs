@@ -70,7 +70,8 @@ pub struct Server {
 impl Server {
     pub fn start(binary: &Path) -> Result<Self> {
         let data = TempDir::new()?;
-        let process = Process::start(binary, data.path(), |command| command.env("RUST_LOG", "warn"))?;
+        let filter = std::env::var("RUST_LOG").unwrap_or("warn".to_owned());
+        let process = Process::start(binary, data.path(), |command| command.env("RUST_LOG", filter))?;
         Ok(Self { process, client: Client::builder().no_proxy().timeout(None).build()?, _data: data })
     }
 

@@ -156,9 +156,15 @@ impl Search {
         if self.params().resplit == Resplit::Folds {
             winner::hold_final(&mut self.lab, &mut self.records, &self.final_stop, self.generation - 1);
         }
+        let searched_s = self.stop.seconds_since(self.started);
         let choice = self.lab.pool.install(|| self.choose());
         let blind = self.blind.take().or_else(|| self.founders_mean());
         let (model, held_out) = winner::conclude(&self.lab, &choice, blind.as_ref(), self.started, &self.stop)?;
+        tracing::debug!(
+            searched_s,
+            elapsed_s = self.stop.seconds_since(self.started),
+            "chose, evaluated and explained"
+        );
         let hall_of_fame =
             self.records.hall.iter().map(|best| Champion::new(&best.genome, best.fitness, best.generation)).collect();
         Ok(Outcome {
