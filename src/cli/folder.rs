@@ -27,7 +27,7 @@ impl DataFolder {
             return Err(about(&self.path)("no server has kept its data here; see --data-dir").into());
         }
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let store = self.open().await?;
+            let store = Store::visit(&self.path).await.map_err(about(&self.path))?;
             let result = work(&store).await;
             store.close().await;
             result

@@ -44,7 +44,12 @@ impl Token {
 impl Action {
     async fn run(&self, store: &Store) -> Result {
         match self {
-            Self::Create { name, scope } => println!("{}", store.issue_token(name, *scope).await?.token),
+            Self::Create { name, scope } => {
+                println!("{}", store.issue_token(name, *scope).await?.token);
+                if !store.credentials().await?.tokens.values().any(|scope| *scope == Scope::Full) {
+                    eprintln!("note: the server now wants a token for everything, and no full one is stored");
+                }
+            }
             Self::List => {
                 for token in store.all_tokens().await? {
                     let scope = if token.scope == Scope::Full { "full" } else { "predict" };

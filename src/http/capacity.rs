@@ -15,6 +15,7 @@ use super::Problem;
 
 /// Bodies are counted in whole blocks. So a small one is never refused, and the connections bound those.
 const BLOCK: usize = 64 << 10;
+const MOST_READINGS: usize = 4;
 
 #[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Limits")]
@@ -32,14 +33,14 @@ pub struct Bounds {
     #[arg(value_parser = value_parser!(u16).range(1..))]
     max_streams: u16,
     /// Most datasets and models being uploaded at once
-    #[arg(long, env = "MENAGERIE_MAX_UPLOADS", default_value_t = 4, value_name = "N")]
+    #[arg(long, env = "MENAGERIE_MAX_UPLOADS", default_value_t = 32, value_name = "N")]
     #[arg(value_parser = value_parser!(u16).range(1..))]
     max_uploads: u16,
-    /// Most predictions, explanations and evaluations being computed at once
+    /// Most small predictions and explanations being computed at once
     #[arg(long, env = "MENAGERIE_MAX_PREDICTIONS", default_value_t = 16, value_name = "N")]
     #[arg(value_parser = value_parser!(u16).range(1..))]
     max_predictions: u16,
-    /// Most predictions of over a million cells being computed at once
+    /// Most large predictions and explanations, and evaluations, being computed at once
     #[arg(long, env = "MENAGERIE_MAX_BATCHES", default_value_t = 2, value_name = "N")]
     #[arg(value_parser = value_parser!(u16).range(1..))]
     max_batches: u16,
@@ -63,6 +64,8 @@ pub struct Capacity {
     pub uploads: Gate,
     pub predictions: Gate,
     pub batches: Gate,
+    /// Reading an upload takes far more memory than receiving it, so few are read at once and the rest wait.
+    pub readings: Semaphore,
     memory: Gate,
     pub client_timeout: Duration,
 }
@@ -82,6 +85,7 @@ impl Capacity {
             uploads: gate(bounds.max_uploads.into(), "uploads", "max-uploads"),
             predictions: gate(bounds.max_predictions.into(), "predictions", "max-predictions"),
             batches: gate(bounds.max_batches.into(), "batches", "max-batches"),
+            readings: Semaphore::new(MOST_READINGS),
             memory: gate(((bounds.body_memory_mb as usize) << 20) / BLOCK, "bodies", "body-memory-mb"),
             client_timeout: Duration::from_secs(bounds.client_timeout_s),
         }

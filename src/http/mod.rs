@@ -21,9 +21,10 @@ mod upload;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{DefaultBodyLimit, Request};
-use axum::http::{HeaderValue, header};
+use axum::http::{HeaderValue, Method, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
+use tokio_util::task::AbortOnDropHandle;
 use tower_http::CompressionLevel;
 use tower_http::compression::predicate::{NotForContentType, SizeAbove};
 use tower_http::compression::{CompressionLayer, DefaultPredicate, Predicate};
@@ -40,6 +41,9 @@ pub use service::Service;
 
 /// The most that axum's own extractors read. Anything larger comes through `Upload`.
 const MAX_FORM_BYTES: usize = 64 << 10;
+
+/// The last segments of the paths whose POST only computes.
+const COMPUTATIONS: [&str; 6] = ["predict", "explain", "evaluate", "why", "infer", "invocations"];
 
 fn router(service: Service) -> Router {
     let docs = SwaggerUi::new("/docs")
@@ -72,7 +76,12 @@ fn router(service: Service) -> Router {
 }
 
 /// Gives the handler a task of its own. A client that hangs up then cannot cut it short between a record
-/// and its file, and a panic in it becomes an answer.
+/// and its file, and a panic in it becomes an answer. One that stores nothing ends with its client.
 async fn run_to_the_end(request: Request, next: Next) -> Response {
-    tokio::spawn(next.run(request).in_current_span()).await.map_err(Problem::from).into_response()
+    let last = request.uri().path().rsplit('/').next().unwrap_or_default();
+    let stores_nothing =
+        request.method().is_safe() || (request.method() == Method::POST && COMPUTATIONS.contains(&last));
+    let task = tokio::spawn(next.run(request).in_current_span());
+    let answer = if stores_nothing { AbortOnDropHandle::new(task).await } else { task.await };
+    answer.map_err(Problem::from).into_response()
 }

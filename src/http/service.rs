@@ -72,6 +72,7 @@ impl Service {
     pub async fn add_dataset(&self, name: &str, mut file: Staged, options: ReadOptions) -> Result<Dataset, Problem> {
         check_name(name)?;
         let (path, limits, reading) = (file.flushed_path().await?, self.limits.clone(), options.clone());
+        let _turn = self.capacity.readings.acquire().await;
         let profile = spawn_blocking(move || data::profile(Source::Path(&path), &reading, &limits)).await??;
         let id = self.store.add_dataset(name, file, &options, &profile).await?;
         Ok(self.store.dataset(id).await?)
@@ -153,6 +154,7 @@ impl Service {
     }
 
     pub async fn import_model(&self, file: Held) -> Result<SavedModel, Problem> {
+        let _turn = self.capacity.readings.acquire().await;
         let model = spawn_blocking(move || Model::from_bytes(&file).map(|model| NewModel::of(&model))).await?;
         let id = self.store.import_model(&model.map_err(Problem::unprocessable)?).await?;
         Ok(self.store.model(id).await?)

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use tokio::fs::File;
 
 use super::blobs::{Blobs, Shelf};
-use super::database::Database;
+use super::database::{Database, Schema};
 use super::{DATABASE, Id, Result, Store};
 
 /// Each shelf that a restored server needs, and the ids of the files that it must hold.
@@ -51,7 +51,7 @@ impl Store {
     async fn copy_into(&self, folder: &Path) -> Result<Backup> {
         let _held = self.blobs.hold_removals().await?;
         self.database.copy_to(&folder.join(DATABASE)).await?;
-        let (blobs, database) = (Blobs::open(folder)?, Database::open(&folder.join(DATABASE)).await?);
+        let (blobs, database) = (Blobs::open(folder)?, Database::open(&folder.join(DATABASE), Schema::AsFound).await?);
         let mut backup = Backup::default();
         for (shelf, query) in CONTENTS {
             for id in sqlx::query_scalar::<_, Id>(query).fetch_all(database.reader()).await? {

@@ -22,6 +22,12 @@ const READERS: u32 = 4;
 const WRITER_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
 
 /// SQLite allows one writer, so writers wait their turn for one connection rather than for a lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Schema {
+    Migrated,
+    AsFound,
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Database {
     writer: AnyPool,
@@ -30,7 +36,7 @@ pub(super) struct Database {
 
 impl Database {
     /// `path` is absolute.
-    pub async fn open(path: &Path) -> Result<Self> {
+    pub async fn open(path: &Path, schema: Schema) -> Result<Self> {
         // SQLite gives its journal files the mode of this one. Closing a file drops the process's locks on it,
         // so one that exists is left unopened.
         if !path.try_exists()? {
@@ -48,7 +54,9 @@ impl Database {
             })
             .connect_with(options.clone())
             .await?;
-        sqlx::migrate!().run(&writer).await?;
+        if schema == Schema::Migrated {
+            sqlx::migrate!().run(&writer).await?;
+        }
         Ok(Self { writer, readers: pool(READERS).connect_with(options).await? })
     }
 

@@ -47,7 +47,7 @@ pub use tokens::{Credentials, Digest, IssuedToken, Scope, Token, TokenName};
 
 use admission::Admission;
 use blobs::Blobs;
-use database::{Database, Transaction};
+use database::{Database, Schema, Transaction};
 use notices::Notices;
 
 #[derive(Debug, thiserror::Error)]
@@ -102,6 +102,11 @@ impl StoreError {
         }
     }
 
+    /// Whether every connection to the database stayed taken for too long.
+    pub fn is_overload(&self) -> bool {
+        matches!(self, Self::Database(sqlx::Error::PoolTimedOut))
+    }
+
     fn not_found(kind: &'static str, id: Id) -> Self {
         Self::NotFound { kind, id: id.to_string() }
     }
@@ -125,6 +130,15 @@ pub struct Store {
 impl Store {
     /// Creates what is absent in `folder`, and migrates the database.
     pub async fn open(folder: &Path) -> Result<Self> {
+        Self::open_with(folder, Schema::Migrated).await
+    }
+
+    /// Leaves the schema as it is: the folder's server may be of an earlier release, and still running.
+    pub async fn visit(folder: &Path) -> Result<Self> {
+        Self::open_with(folder, Schema::AsFound).await
+    }
+
+    async fn open_with(folder: &Path, schema: Schema) -> Result<Self> {
         let blobs = Blobs::open(folder)?;
         let path = folder.canonicalize()?.join(DATABASE);
         // With a new database every stored file would look like an orphan, and be removed.
@@ -134,7 +148,7 @@ impl Store {
             )
             .into());
         }
-        let database = upkeep::even_on_a_full_disk(&blobs, || Database::open(&path)).await?;
+        let database = upkeep::even_on_a_full_disk(&blobs, || Database::open(&path, schema)).await?;
         Ok(Self {
             database,
             blobs,

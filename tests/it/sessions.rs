@@ -31,7 +31,7 @@ pub fn session(server: &Server, token: &str) -> String {
 fn only_a_full_token_buys_a_cookie_and_scripts_cannot_read_it() {
     let server = Server::with(&["--token", "open-sesame"]);
     let cookie = set_cookie(sign_in(&server, "open-sesame"));
-    assert!(cookie.ends_with("; HttpOnly; SameSite=Strict") && !cookie.contains("sesame"), "{cookie}");
+    assert!(cookie.ends_with("; HttpOnly; SameSite=Lax") && !cookie.contains("sesame"), "{cookie}");
     let proxied = sign_in(&server, "open-sesame").header("origin", "https://models.example.test");
     assert!(set_cookie(proxied.header("sec-fetch-site", "same-origin")).ends_with("; Secure"));
 
@@ -56,6 +56,7 @@ fn the_cookie_does_not_count_on_a_request_that_another_site_caused() {
     read.header("sec-fetch-dest", "script").problem(403, "Origin");
     assert_eq!(server.files_in("datasets"), 0);
     upload().header("origin", &server.process.url).expect(201);
+    server.post("/v1/tokens").header("cookie", &cookie).body(r#"{"name": "kept"}"#).problem(403, "session");
 }
 
 #[test]

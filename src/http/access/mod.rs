@@ -107,6 +107,10 @@ impl Access {
         let credential = credential(headers);
         if matches!(credential, Credential::Cookies(_)) && !self.is_open() {
             origin::check_same_origin(headers)?;
+            // A browser gives the cookie to every port of the host, so it must not be worth a lasting token.
+            if path.starts_with("/v1/tokens") {
+                return Err(Problem::new(StatusCode::FORBIDDEN, "a session cannot manage tokens; send a full token"));
+            }
         }
         match self.keyring.scope_of(&credential).await.map_err(unreadable)? {
             Some(Scope::Full) => Ok(()),

@@ -27,7 +27,7 @@ pub fn cookies(headers: &HeaderMap) -> Vec<String> {
 fn set_cookie(value: &str, lifetime: Duration, headers: &HeaderMap) -> Result<HeaderValue, Problem> {
     let is_https = text(headers, header::ORIGIN).is_some_and(|origin| origin.starts_with("https://"));
     let (seconds, secure) = (lifetime.as_secs(), if is_https { "; Secure" } else { "" });
-    let line = format!("{COOKIE}{value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}");
+    let line = format!("{COOKIE}{value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}");
     line.try_into().map_err(Problem::internal)
 }
 
