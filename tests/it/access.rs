@@ -51,7 +51,8 @@ fn every_route_and_page_with_data_needs_a_full_token_and_only_prediction_takes_l
         }
         request().header("accept", "text/html").expect(401);
         request().header("cookie", &cookie).header("origin", "https://example.test").problem(403, "Origin");
-        for allowed in [request().bearer_auth("open-sesame"), request().header("cookie", &cookie)] {
+        let in_session = (!path.starts_with("/v1/tokens")).then(|| request().header("cookie", &cookie));
+        for allowed in in_session.into_iter().chain([request().bearer_auth("open-sesame")]) {
             let status = allowed.send().unwrap().status();
             assert!(status != 401 && status != 403 && !status.is_server_error(), "{method} {path}: {status}");
         }
