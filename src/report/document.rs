@@ -117,6 +117,7 @@ fn closing(summary: &Summary) -> Markup {
             h3 { "Settings" }
             (sections::settings(&provenance.settings))
         }
+        @if let Some(list) = sections::predictor_list(summary) { section { h2 { "All predictors" } (list) } }
         footer {
             "This report gives what the software knows of the items that TRIPOD+AI asks for. It is not a statement of compliance: "
             "the source of the data, the participants, the intended use, fairness and external validation are the authors' to describe."

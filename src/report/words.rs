@@ -29,7 +29,8 @@ pub fn decimal(value: f64, places: usize) -> String {
 }
 
 pub fn signed(value: f64, places: usize) -> String {
-    format!("{}{}", if value < 0.0 { "−" } else { "+" }, decimal(value.abs(), places))
+    let text = decimal(value, places);
+    if value > 0.0 && text != decimal(0.0, places) { format!("+{text}") } else { text }
 }
 
 /// Four significant digits, or all of a larger number's whole ones.

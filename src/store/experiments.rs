@@ -137,7 +137,6 @@ macro_rules! select_experiments {
         concat!("SELECT e.* FROM experiments e ", $condition)
     };
 }
-pub(super) use select_experiments;
 
 /// The experiment as `transaction` sees it.
 pub(super) async fn current(transaction: &mut Transaction, id: Id) -> Result<Experiment> {

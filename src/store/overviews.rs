@@ -54,6 +54,8 @@ impl Record for DatasetOverview {
 pub struct ExperimentOverview {
     pub experiment: Experiment,
     pub settings: Value,
+    /// The settings that its sweep chose for it.
+    pub sweep_point: Option<Value>,
     pub dataset_id: Id,
     /// None once the dataset is deleted.
     pub dataset_name: Option<String>,
@@ -70,6 +72,7 @@ impl Record for ExperimentOverview {
         Ok(Self {
             experiment: Experiment::read(row)?,
             settings: row.json("params")?,
+            sweep_point: row.json("sweep_point")?,
             dataset_id: row.try_get("dataset_id")?,
             dataset_name: row.try_get("dataset_name")?,
             scores: row.json::<Option<_>>("scores")?.unwrap_or_default(),
@@ -103,9 +106,11 @@ impl Record for ModelOverview {
         }
         #[derive(Deserialize)]
         struct Evaluation {
-            metrics: BTreeMap<String, Estimate>,
+            metrics: BTreeMap<String, Value>,
         }
         let Summary { target, evaluation } = row.json("summary")?;
+        // An imported model's score can be no number, and must not take the list down with it.
+        let readable = |(name, score): (String, Value)| Some((name, serde_json::from_value::<Estimate>(score).ok()?));
         Ok(Self {
             id: row.try_get("id")?,
             experiment_id: row.try_get("experiment_id")?,
@@ -114,7 +119,7 @@ impl Record for ModelOverview {
             target,
             name: row.json::<Value>("params")?["name"].as_str().map(str::to_owned),
             dataset_name: row.try_get("dataset_name")?,
-            scores: evaluation.metrics,
+            scores: evaluation.metrics.into_iter().filter_map(readable).collect(),
         })
     }
 }
@@ -164,13 +169,6 @@ impl Store {
 
     pub async fn model_overviews(&self, page: &PageRequest) -> Result<Page<ModelOverview>> {
         self.database.list(select_models!("WHERE m.id < $1 ORDER BY m.id DESC LIMIT $2"), page).await
-    }
-
-    /// Of the sweep's experiments that have succeeded.
-    pub async fn sweep_makeups(&self, sweep: Id) -> Result<Vec<(Id, Makeup)>> {
-        let query = "SELECT id, makeup FROM experiments WHERE sweep_id = $1 AND status = 'succeeded' ORDER BY id";
-        let rows = sqlx::query(query).bind(sweep).fetch_all(self.database.reader()).await?;
-        rows.iter().map(|row| Ok((row.try_get("id")?, row.json("makeup")?))).collect()
     }
 
     /// The first generations, the last one, and at most `most` at even steps between.

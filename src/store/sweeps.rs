@@ -10,11 +10,11 @@ use sqlx::any::AnyRow;
 use utoipa::ToSchema;
 
 use super::database::{Columns, Record, Transaction, to_json};
-use super::experiments::select_experiments;
 use super::upkeep::even_on_a_full_disk;
 use super::{Id, Notice, Page, PageRequest, Progress, Result, Status, Store, StoreError, events, queue};
 use crate::evolve::sweep::{Design, Plan};
 use crate::metrics::Estimate;
+use crate::model::Makeup;
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Sweep {
@@ -88,6 +88,7 @@ pub struct SweepMember {
     pub settings: Map<String, Value>,
     /// Its model's evaluation, by metric.
     pub scores: BTreeMap<String, Estimate>,
+    pub makeup: Option<Makeup>,
     pub elapsed_s: Option<f64>,
     pub model_id: Option<Id>,
     pub error: Option<String>,
@@ -100,6 +101,7 @@ impl SweepMember {
             status: Status::read(row)?,
             settings: row.json("sweep_point")?,
             scores: row.json::<Option<_>>("scores")?.unwrap_or_default(),
+            makeup: row.json("makeup")?,
             elapsed_s: row.json::<Option<Progress>>("progress")?.map(|progress| progress.elapsed_s),
             model_id: row.try_get("model_id")?,
             error: row.try_get("error")?,
@@ -155,7 +157,10 @@ impl Store {
 
     /// In the order of the plan.
     pub async fn sweep_members(&self, id: Id) -> Result<Vec<SweepMember>> {
-        let query = sqlx::query(select_experiments!("WHERE e.sweep_id = $1 ORDER BY e.turn"));
+        let query = sqlx::query(
+            "SELECT id, status, sweep_point, scores, makeup, progress, error, model_id
+             FROM experiments WHERE sweep_id = $1 ORDER BY turn",
+        );
         query.bind(id).fetch_all(self.database.reader()).await?.iter().map(SweepMember::read).collect()
     }
 

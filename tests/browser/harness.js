@@ -47,7 +47,7 @@ export function launch() {
 /** `faults` gathers console errors, exceptions, alerts, and requests to anywhere but the server. */
 export async function open(browser, server, options = {}) {
   const context = await browser.newContext({ baseURL: server.url, ...options });
-  context.setDefaultTimeout(60_000);
+  context.setDefaultTimeout(45_000);
   const [page, faults] = [await context.newPage(), []];
   page.on("console", (message) => message.type() === "error" && faults.push(message.text()));
   page.on("pageerror", (error) => faults.push(error.message));

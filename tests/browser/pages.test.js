@@ -11,6 +11,8 @@ import { ROOT, Server, launch, open } from "./harness.js";
 const MARKUP = "<script>alert(1)</script>";
 const SHELL = `it's "$(echo run)"`;
 const POSITIVE = "<img src=x onerror=alert(2)>";
+/** With two values of another setting, more experiments than a page of the list shows. */
+const RATES = Array.from({ length: 11 }, (_, tenths) => tenths / 10);
 const QUICK = { learners: ["logistic", "naive_bayes"], folds: 3, population_size: 4 };
 
 /** The biopsies, with their two most telling columns and one class renamed. */
@@ -55,8 +57,10 @@ async function startEndless(page) {
 }
 
 async function generationPasses(page) {
-  const shown = () => Number(document.querySelector("#progress dd").textContent.replace(/\D/g, ""));
-  await page.waitForFunction(`(${shown})() > ${await page.evaluate(shown)}`);
+  const shown = async () => Number((await page.locator("#progress dd").first().textContent()).replace(/\D/g, ""));
+  const before = await shown();
+  await page.locator("#progress dd").first().filter({ hasNotText: new RegExp(`^${before.toLocaleString("en")}$`) }).waitFor();
+  assert.ok((await shown()) > before);
 }
 
 async function fitsAPhone(page) {
@@ -105,7 +109,7 @@ test("from a file to a report", async (t) => {
     assert.deepEqual(await counts(), [found, missed, alarms, cleared]);
     await page.getByRole("slider").press("Home");
     assert.deepEqual(await counts(), [found + missed, 0, alarms + cleared, 0]);
-    await button(page, "The model's own threshold").click();
+    await button(page, "Back to the model's threshold").click();
     assert.deepEqual(await counts(), [found, missed, alarms, cleared]);
   });
 
@@ -120,7 +124,8 @@ test("from a file to a report", async (t) => {
 
   await t.test("a file is scored, and the command runs as it is shown", async () => {
     const download = page.waitForEvent("download");
-    await page.locator("#use [type=file]").setInputFiles(table());
+    await page.locator("#use [type=file]").setInputFiles(file(table().buffer.toString().replace("\n4,", "\nunheard of,")));
+    await page.locator("#use .notes").getByText(SHELL).waitFor();
     assert.equal(readFileSync(await (await download).path(), "utf8").trim().split("\n").length, 1 + 699);
     const command = await page.locator("#command").textContent();
     const answer = execFileSync("sh", ["-c", command], { stdio: "pipe", env: { ...process.env, no_proxy: "*" } });
@@ -155,23 +160,26 @@ test("a live page carries on through a restart, and can cancel", async () => {
 test("a sweep is started, ranked and plotted; its experiments are compared", async () => {
   const { page, faults } = await open(browser, server);
   await upload(page);
-  await fillSettings(page, { ...QUICK, generations: 2 });
+  await fillSettings(page, { ...QUICK, generations: 1 });
   await page.getByText("Compare several values").click();
-  for (const [row, name, values] of [[0, "cxpb", "0.2, 0.8"], [1, "mutation", "guided, swap"]]) {
+  for (const [row, name, values] of [[0, "cxpb", RATES.join(", ")], [1, "mutation", "guided, swap"]]) {
     await page.locator(".swept select").nth(row).selectOption(name);
     await page.locator(".swept input").nth(row).fill(values);
   }
   await button(page, "Start").click();
   await page.getByRole("heading", { name: "Ranking" }).waitFor();
-  assert.deepEqual((await api(page)).grid, { cxpb: [0.2, 0.8], mutation: ["guided", "swap"] });
+  assert.deepEqual((await api(page)).grid, { cxpb: RATES, mutation: ["guided", "swap"] });
   for (const plot of ["Effect of cxpb", /cxpb with|with cxpb/, "Convergence", "Family frequency", "Feature co-occurrence"]) {
     await page.getByRole("heading", { name: plot }).waitFor();
   }
   await fitsAPhone(page);
 
   await link(page, "Experiments").click();
-  for (const row of [0, 3]) await page.getByRole("checkbox").nth(row).check();
+  await page.getByRole("checkbox").first().check();
   await fitsAPhone(page);
+  await link(page, "Older").click();
+  await link(page, "Newest").waitFor();
+  await page.getByRole("checkbox").first().check();
   await button(page, "Compare the ticked").click();
   await page.getByRole("rowheader", { name: "cxpb" }).waitFor();
   await fitsAPhone(page);
@@ -233,7 +241,8 @@ test("a token signs in, back to the page that was asked for, and out", async (t)
   await upload(page);
   await button(page, "Sign out").click();
   await page.getByLabel("Access token").waitFor();
-  assert.equal((await page.goto("/datasets")).status(), 401);
+  assert.equal((await page.goto("/v1/models/any/report")).status(), 401);
+  await page.getByLabel("Access token").waitFor();
 });
 
 test("the theme follows the system until it is switched, and is remembered", async () => {

@@ -9,7 +9,7 @@ use crate::evolve::{Generation, StopReason};
 use crate::http::extract::PathId;
 use crate::http::{Problem, Service};
 use crate::report::sections;
-use crate::report::words::{Measure, capitalised, count, counted, duration, prose};
+use crate::report::words::{Measure, capitalised, count, counted, duration, prose, setting};
 use crate::store::{Experiment, ExperimentOverview, Status};
 
 /// About one for every two pixels of a plot.
@@ -39,6 +39,7 @@ fn origin(overview: &ExperimentOverview) -> Markup {
             None => "Its dataset was deleted",
         }
         @if let Some(sweep) = overview.experiment.sweep_id { " · " a href={ "/sweeps/" (sweep) } { "Part of a sweep" } }
+        @if let Some(point) = &overview.sweep_point { ", with " (setting(point)) }
         " · " (parts::when(overview.experiment.created_at))
     }
 }
@@ -80,7 +81,7 @@ fn progress(overview: &ExperimentOverview) -> Markup {
 fn figures(overview: &ExperimentOverview) -> Markup {
     let (progress, measure) =
         (&overview.experiment.progress, Measure::named(history::metric_of(&overview.settings).name()));
-    let best = format!("Best fitness ({})", measure.title);
+    let best = format!("Best fitness: {}", measure.title);
     sections::facts([
         ("Generation", html! { (progress.generation.map_or("–".into(), |generation| count(generation as usize))) }),
         ("Time spent", html! { (duration(progress.elapsed_s)) }),

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::layout::{Frame, Tab};
 use super::{parts, sweep};
 use crate::http::{Problem, Service};
-use crate::report::words::{count, duration, size, whole_percent};
+use crate::report::words::{count, duration, setting, size, whole_percent};
 use crate::store::{ExperimentOverview, Page, PageRequest, Status};
 
 const PAGE: usize = 20;
@@ -73,7 +73,7 @@ pub async fn datasets(State(service): State<Service>, Query(cursor): Query<Curso
 
 pub async fn experiments(State(service): State<Service>, Query(cursor): Query<Cursor>) -> Result<Markup, Problem> {
     let page = service.store.experiment_overviews(&cursor.request()).await?;
-    let compare = html! { @if page.items.len() > 1 { form #compare action="/compare" { button.button { "Compare the ticked" } } } };
+    let compare = html! { @if !page.items.is_empty() { form #compare action="/compare" { button.button { "Compare the ticked" } } } };
     let advice = "An experiment searches for the best model of one column. Start one from a dataset's page.";
     let content = cursor.list(Tab::Experiments, &page, experiment_table(&page.items, true), compare, advice);
     let frame = Frame { is_live: any_active(&page.items), ..Frame::new("Experiments", Tab::Experiments) };
@@ -87,7 +87,7 @@ pub fn any_active(experiments: &[ExperimentOverview]) -> bool {
 /// With `ticks`, each row has a box that belongs to the form `compare`.
 pub fn experiment_table(experiments: &[ExperimentOverview], ticks: bool) -> Markup {
     html! {
-        table.list {
+        table.list.experiments {
             thead {
                 tr {
                     @if ticks { td {} }
@@ -109,7 +109,7 @@ fn experiment_row(overview: &ExperimentOverview, tick: bool) -> Markup {
                 a href={ "/experiments/" (id) } { (title) }
                 small {
                     (overview.dataset_name.as_deref().unwrap_or("Dataset deleted"))
-                    @if experiment.sweep_id.is_some() { " · in a sweep" }
+                    @if let Some(point) = &overview.sweep_point { " · in a sweep, with " (setting(point)) }
                 }
             }
             td id={ "status-" (id) } data-part {

@@ -35,7 +35,7 @@ pub async fn page(State(service): State<Service>, PathId(id): PathId) -> Result<
         (sections::headline(summary))
         (sections::notes(&summary.notes))
         nav.contents aria-label="On this page" { @for (id, name) in CONTENTS { a href={ "#" (id) } { (name) } } }
-        (parts::card("curves", "How well it predicts", performance(summary)))
+        (parts::card("curves", "How well it predicts", performance(&overview, summary)))
         (parts::card("errors", "Right and wrong", errors(summary)))
         @if !summary.evaluation.differences.is_empty() {
             (parts::card("baselines", "Would a simpler model do?", html! {
@@ -69,7 +69,7 @@ fn actions(overview: &ModelOverview) -> Markup {
     }
 }
 
-fn performance(summary: &Summary) -> Markup {
+fn performance(overview: &ModelOverview, summary: &Summary) -> Markup {
     html! {
         p.quiet {
             (summary.evaluation.method.describe())
@@ -77,6 +77,12 @@ fn performance(summary: &Summary) -> Markup {
         }
         (sections::curves(summary))
         details { summary { "All scores" } (sections::measures(summary)) }
+        @if overview.experiment_id.is_some() {
+            p.quiet {
+                a href={ "/v1/models/" (overview.id) "/predictions" } download="predictions.csv" { "Download the predictions" }
+                " behind these figures, to check them or to draw your own."
+            }
+        }
     }
 }
 
@@ -117,9 +123,10 @@ fn slider(summary: &Summary) -> Option<Markup> {
                 ("NPV", share("npv", cleared, missed)),
             ]))
             p.quiet {
-                "The slider only explores. " button.link type="reset" { "The model's own threshold" } " stays " (percent(own))
+                "The slider only explores: the model keeps its threshold of " (percent(own))
                 "; to change it, train with the setting " code { "threshold" } "."
             }
+            div { button.link type="reset" { "Back to the model's threshold" } }
         }
     })
 }

@@ -16,10 +16,13 @@ const MOST_PROBLEM_BYTES: usize = 1 << 20;
 
 pub async fn show_problems(State(service): State<Service>, request: Request, next: Next) -> Response {
     let accept = request.headers().get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
-    let (uri, wants_page) = (request.uri().clone(), accept.is_some_and(|accept| accept.starts_with("text/html")));
+    let uri = request.uri().clone();
+    // Java's client asks for `text/html` by default, so within the API only a browser's own header counts.
+    let wanted = if uri.path().starts_with("/v1/") { "text/html,application/xhtml+xml" } else { "text/html" };
+    let wants_page = accept.is_some_and(|accept| accept.starts_with(wanted));
     let response = next.run(request).await;
     let status = response.status();
-    if !wants_page || uri.path().starts_with("/v1/") || !(status.is_client_error() || status.is_server_error()) {
+    if !wants_page || !(status.is_client_error() || status.is_server_error()) {
         return response;
     }
     let (mut head, body) = response.into_parts();

@@ -101,7 +101,10 @@ fn named(name: &str) -> Option<&'static Field> {
 }
 
 fn about_search() -> impl Iterator<Item = &'static Field> {
-    SETTINGS.iter().filter(|field| !PLACED.iter().chain(&ABOUT_DATA).any(|name| *name == field.name))
+    let rest = SETTINGS.iter().filter(|field| !PLACED.iter().chain(&ABOUT_DATA).any(|name| *name == field.name));
+    // Boxes to tick take a whole line, so they come last.
+    let (boxes, others): (Vec<_>, Vec<_>) = rest.partition(|field| matches!(field.control, Control::SomeOf(_)));
+    others.into_iter().chain(boxes)
 }
 
 fn advanced(dataset: &Dataset, others: &[(Id, String)], target: &str) -> Markup {

@@ -1,7 +1,5 @@
 //! A sweep's page: its ranking, and the plots of what the settings did.
 
-use std::collections::HashMap;
-
 use axum::extract::State;
 use maud::{Markup, html};
 
@@ -35,8 +33,7 @@ pub fn varied(sweep: &Sweep) -> String {
 
 pub async fn page(State(service): State<Service>, PathId(id): PathId) -> Result<Markup, Problem> {
     let ranked = ranked(&service, id).await?;
-    let makeups: HashMap<_, _> = service.store.sweep_makeups(id).await?.into_iter().collect();
-    let (sweep, results) = (&ranked.sweep, Results::new(&ranked, &makeups));
+    let (sweep, results) = (&ranked.sweep, Results::new(&ranked));
     let mut searches = Vec::new();
     for (at, entry) in
         ranked.experiments.iter().filter(|entry| entry.score.is_some()).take(PLOTTED_SEARCHES).enumerate()

@@ -1,10 +1,9 @@
 //! The plots of a sweep's results: settings and their interactions, costs, families and columns.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use maud::{Markup, html};
-use serde_json::Value;
 
 use super::history::axis_title;
 use crate::evolve::sweep::Effect;
@@ -13,7 +12,6 @@ use crate::metrics::Metric;
 use crate::model::Makeup;
 use crate::report::plot::{Axis, Chart, Pen, Rows, Shade, figure, shaded_table};
 use crate::report::words::{self, counted, decimal, whole_percent};
-use crate::store::Id;
 
 const MOST_LEVELS: usize = 12;
 /// The pairs among this many of the clearest settings are shown.
@@ -35,8 +33,10 @@ struct Scored<'a> {
 }
 
 impl Scored<'_> {
-    fn has(&self, effect: &Effect, value: &Value) -> bool {
-        self.entry.settings.get(&effect.setting) == Some(value)
+    /// Which of the setting's levels it has.
+    fn level(&self, effect: &Effect) -> Option<usize> {
+        let value = self.entry.settings.get(&effect.setting)?;
+        effect.levels.iter().position(|level| level.value == *value)
     }
 
     fn leans_on(&self, column: &str) -> bool {
@@ -45,8 +45,8 @@ impl Scored<'_> {
 }
 
 impl<'a> Results<'a> {
-    pub fn new(ranked: &'a RankedSweep, makeups: &'a HashMap<Id, Makeup>) -> Self {
-        let scored = |entry: &'a Entry| Some(Scored { entry, score: entry.score?, makeup: makeups.get(&entry.id)? });
+    pub fn new(ranked: &'a RankedSweep) -> Self {
+        let scored = |entry: &'a Entry| Some(Scored { entry, score: entry.score?, makeup: entry.makeup.as_ref()? });
         let scored = ranked.experiments.iter().filter_map(scored).collect();
         Self { metric: ranked.sweep.design.metric, effects: &ranked.effects, scored }
     }
@@ -65,13 +65,18 @@ impl<'a> Results<'a> {
 
     fn effect(&self, effect: &Effect) -> Markup {
         let mut rows = Rows::new(self.score_axis());
-        let mut levels: Vec<_> = effect.levels.iter().filter_map(|level| Some((&level.value, level.mean?))).collect();
+        let mut scores = vec![Vec::new(); effect.levels.len()];
+        for (level, score) in self.scored.iter().filter_map(|one| Some((one.level(effect)?, one.score))) {
+            scores[level].push(score);
+        }
+        let levels = effect.levels.iter().zip(scores);
+        let mut levels: Vec<_> =
+            levels.filter_map(|(level, scores)| Some((&level.value, level.mean?, scores))).collect();
         let is_cut = levels.len() > MOST_LEVELS;
         if is_cut {
             levels.sort_by(|a, b| self.metric.oriented(b.1).total_cmp(&self.metric.oriented(a.1)));
         }
-        for (value, mean) in levels.into_iter().take(MOST_LEVELS) {
-            let scores: Vec<_> = self.scored.iter().filter(|one| one.has(effect, value)).map(|one| one.score).collect();
+        for (value, mean, scores) in levels.into_iter().take(MOST_LEVELS) {
             rows.spread(words::setting(value), &scores, mean, &decimal(mean, 4));
         }
         let reading = html! {
@@ -104,8 +109,7 @@ impl<'a> Results<'a> {
     fn interaction(&self, down: &Effect, across: &Effect) -> Markup {
         let mut totals = vec![vec![(0.0, 0.0); across.levels.len()]; down.levels.len()];
         for one in &self.scored {
-            let level = |effect: &Effect| effect.levels.iter().position(|level| one.has(effect, &level.value));
-            if let (Some(row), Some(column)) = (level(down), level(across)) {
+            if let (Some(row), Some(column)) = (one.level(down), one.level(across)) {
                 totals[row][column] = (totals[row][column].0 + one.score, totals[row][column].1 + 1.0);
             }
         }

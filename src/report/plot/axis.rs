@@ -4,8 +4,9 @@ use jiff::Timestamp;
 
 use crate::report::words::{count, decimal};
 
-/// As many labels as fit across a phone.
+/// As many labels, and characters in all of them, as fit across a phone.
 const MOST_STEPS: f64 = 5.0;
+const MOST_CHARACTERS: usize = 26;
 
 #[derive(Clone, Debug)]
 pub struct Axis {
@@ -78,6 +79,12 @@ impl Axis {
     /// Each tick's place and label.
     pub(super) fn ticks(&self) -> impl Iterator<Item = (f64, &str)> {
         self.ticks.iter().map(|(value, label)| (self.place(*value), label.as_str()))
+    }
+
+    /// The ticks to label when the axis lies flat: every other one, if all would run together.
+    pub(super) fn spaced_ticks(&self) -> impl Iterator<Item = (f64, &str)> {
+        let characters: usize = self.ticks.iter().map(|(_, label)| label.chars().count()).sum();
+        self.ticks().step_by(if characters > MOST_CHARACTERS && self.ticks.len() > 3 { 2 } else { 1 })
     }
 }
 

@@ -85,7 +85,7 @@ impl Render for Chart {
                         line.rule x1="0" x2="100%" y1=(y) y2=(y) {}
                         text.y-tick x="-8" y=(y) dy="0.32em" { (label) }
                     }
-                    @for (place, label) in self.x.ticks() {
+                    @for (place, label) in self.x.spaced_ticks() {
                         @let x = length(place);
                         line.rule x1=(x) x2=(x) y1="0" y2="100%" {}
                         text.x-tick x=(x) y="100%" dy="1.5em" { (label) }

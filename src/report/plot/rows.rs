@@ -1,6 +1,8 @@
 //! Named rows over one shared axis: bars, intervals, or a small area plot each.
 //! A row's name and figure are plain text, so they wrap, and a screen reader reads them.
 
+use std::collections::BTreeSet;
+
 use maud::{Markup, Render, html};
 
 use super::{Axis, Pen, length, path, stretched};
@@ -39,8 +41,12 @@ impl Rows {
 
     /// A dot at `mean`, over a tick for each of `values`.
     pub fn spread(&mut self, name: impl Render, values: &[f64], mean: f64, figure: &str) {
+        // Ticks within half a percent of each other would be drawn as one.
+        let halves: BTreeSet<_> =
+            values.iter().map(|value| (2.0 * self.axis.place_within(*value)).round() as u8).collect();
+        let ticks: String = halves.into_iter().map(|half| format!("M{} 20v60", f32::from(half) / 2.0)).collect();
         let marks = html! {
-            @for x in values.iter().map(|value| self.length(*value)) { line.rug x1=(x) x2=(x) y1="20%" y2="80%" {} }
+            (stretched(html! { path.rug d=(ticks) {} }))
             (self.dot(mean))
         };
         self.push(name, Pen::MAIN, marks, figure);
@@ -89,7 +95,7 @@ impl Render for Rows {
                 @for row in &self.rows { (row) }
                 li.scale {
                     svg aria-hidden="true" {
-                        @for (place, label) in self.axis.ticks() { text.x-tick x=(length(place)) y="16" { (label) } }
+                        @for (place, label) in self.axis.spaced_ticks() { text.x-tick x=(length(place)) y="16" { (label) } }
                     }
                     span.x-title { (self.axis.title) }
                 }

@@ -3,7 +3,7 @@
 
 use maud::{Markup, html};
 
-use super::{class_name, two_class_counts};
+use super::{MOST_CLASSES, class_name, two_class_counts};
 use crate::metrics::{Curves, Estimate};
 use crate::model::Summary;
 use crate::report::plot::{Axis, Chart, Pen, figure};
@@ -21,7 +21,7 @@ fn only(summary: &Summary) -> Option<&Curves> {
 }
 
 fn draw_classes(summary: &Summary, chart: &mut Chart, draw: impl Fn(&mut Chart, Pen, &Curves)) {
-    for (at, curves) in summary.evaluation.curves.iter().enumerate() {
+    for (at, curves) in summary.evaluation.curves.iter().take(MOST_CLASSES).enumerate() {
         draw(chart, Pen::Series(at), curves);
         chart.key(
             Pen::Series(at),
@@ -109,7 +109,7 @@ fn calibration_lines(summary: &Summary) -> Markup {
         table.compact {
             thead { tr { th { "Class" } th.number { "Slope (ideal 1)" } th.number { "Intercept (ideal 0)" } } }
             tbody {
-                @for Curves { class, calibration, .. } in &summary.evaluation.curves {
+                @for Curves { class, calibration, .. } in summary.evaluation.curves.iter().take(MOST_CLASSES) {
                     tr { th scope="row" { (class_name(summary, *class)) } (cell(&calibration.slope)) (cell(&calibration.intercept)) }
                 }
             }

@@ -2,7 +2,7 @@
 
 use maud::{Markup, Render, html};
 
-use super::sides;
+use super::{MOST_CLASSES, sides};
 use crate::data::Kind;
 use crate::model::{Cell, ClassExplanation, Dependence, DependencePoint, Summary};
 use crate::report::plot::{Axis, Chart, Pen, Rows, Shade, figure, shaded_table};
@@ -10,14 +10,16 @@ use crate::report::words::{chance, counted, decimal, percent, short, signed, who
 
 const MOST_COLUMNS: usize = 15;
 const MOST_REASONS: usize = 10;
-const MOST_CLASSES: usize = 10;
 
 pub fn importance(summary: &Summary) -> Markup {
     let (all, unmeasured) = (&summary.importance.columns, summary.importance.unmeasured.len());
+    if all.is_empty() {
+        return figure("Importance", "The search was too short to measure it. A longer one will.", "");
+    }
     let shown = &all[..all.len().min(MOST_COLUMNS)];
     let reach = shown.iter().flat_map(|column| [0.0, column.increase.value, column.increase.high]);
     let mut rows = Rows::new(Axis::covering("Rise in log loss when the column is shuffled", reach));
-    let places = if shown.first().is_some_and(|first| first.increase.value < 0.02) { 4 } else { 3 };
+    let places = if shown[0].increase.value < 0.02 { 4 } else { 3 };
     for column in shown {
         let increase = &column.increase;
         rows.bar(&column.column, Pen::MAIN, increase.value, Some(increase), &decimal(increase.value, places));
@@ -25,9 +27,9 @@ pub fn importance(summary: &Summary) -> Markup {
     let reading = html! {
         "How much worse the predictions get without each column, with 95% intervals. Columns that say the same thing share the credit."
         @if shown.len() < all.len() { " The first " (shown.len()) " of " (counted(all.len(), "column")) "." }
-        @if unmeasured > 0 { " The time limit left " (counted(unmeasured, "column")) " unmeasured." }
+        @if unmeasured > 0 { " The search was too short to measure " (counted(unmeasured, "other column")) "." }
     };
-    figure("Importance", reading, html! { @if !shown.is_empty() { (rows) } })
+    figure("Importance", reading, rows)
 }
 
 /// The mean prediction as one column varies.
@@ -127,14 +129,15 @@ pub fn contributions(columns: &[String], class: &ClassExplanation, label: impl F
     let points = class.contributions.iter().map(|contribution| 100.0 * contribution);
     let mut parts: Vec<_> = columns.iter().zip(points).collect();
     parts.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
-    let rest = parts.split_off(parts.len().min(MOST_REASONS));
+    let rest = parts.split_off(if parts.len() > MOST_REASONS + 1 { MOST_REASONS } else { parts.len() });
     let mut bars: Vec<_> = parts.into_iter().map(|(column, points)| (label(column), points)).collect();
     if !rest.is_empty() {
         bars.push((html! { em { (counted(rest.len(), "other column")) } }, rest.iter().map(|part| part.1).sum()));
     }
     let mut rows = Rows::new(Axis::covering("Percentage points", bars.iter().flat_map(|bar| [0.0, bar.1])));
+    let places = if bars.first().is_some_and(|largest| largest.1.abs() < 1.0) { 2 } else { 1 };
     for (name, points) in bars {
-        rows.bar(name, if points > 0.0 { Pen::OTHER } else { Pen::MAIN }, points, None, &signed(points, 1));
+        rows.bar(name, if points > 0.0 { Pen::OTHER } else { Pen::MAIN }, points, None, &signed(points, places));
     }
     let reading = html! {
         "An average row has a " (chance(class.base)) " chance of " q { (class.class) }

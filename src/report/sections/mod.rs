@@ -13,11 +13,14 @@ pub use confusion::{confusion, two_class_counts};
 pub use curves::curves;
 pub use explanation::{contributions, dependence, importance};
 pub use members::members;
-pub use provenance::{data, predictors, settings};
+pub use provenance::{data, predictor_list, predictors, settings};
 pub use scores::{baselines, headline, measures};
 
 use super::words::prose;
 use crate::model::Summary;
+
+/// The most lines in a plot of classes, whatever an imported model lists.
+const MOST_CLASSES: usize = 10;
 
 /// How many notes are shown before the rest are folded away.
 const OPEN_NOTES: usize = 4;

@@ -56,7 +56,7 @@ pub fn predictors(summary: &Summary) -> Markup {
                 }
             }
         } @else {
-            (listed_by_kind(columns))
+            p { "They are listed at the end." }
         }
     }
 }
@@ -65,17 +65,19 @@ fn kind(column: &ColumnFacts) -> String {
     words::setting(&serde_json::json!(column.kind))
 }
 
-fn listed_by_kind(columns: &[ColumnFacts]) -> Markup {
+/// The predictors by kind, if they are too many for a table.
+pub fn predictor_list(summary: &Summary) -> Option<Markup> {
+    let columns = Some(&summary.provenance.columns).filter(|columns| columns.len() > MOST_TABLED)?;
     let mut kinds = std::collections::BTreeMap::<_, Vec<_>>::new();
     for column in columns {
         let gaps = if column.missing > 0 { format!(" ({})", counted(column.missing, "gap")) } else { String::new() };
         kinds.entry(kind(column)).or_default().push(format!("{}{gaps}", column.name));
     }
-    html! {
+    Some(html! {
         @for (kind, names) in kinds {
             p.fine { strong { (words::capitalised(&kind)) " (" (count(names.len())) "): " } (names.join(", ")) }
         }
-    }
+    })
 }
 
 /// Every setting that has a value, under its name in the API.

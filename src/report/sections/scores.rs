@@ -7,6 +7,9 @@ use crate::metrics::{Estimate, Metric};
 use crate::model::Summary;
 use crate::report::words::{Measure, capitalised, signed};
 
+/// A difference that cannot show in a score's three decimals, however certain it is.
+const NEGLIGIBLE: f64 = 0.0005;
+
 /// The four scores to read first, after a warning if the model may be no better than a guess.
 pub fn headline(summary: &Summary) -> Markup {
     let keys = match sides(summary) {
@@ -97,7 +100,7 @@ pub fn baselines(summary: &Summary) -> Markup {
                 div {
                     h3 { "Against " @if baseline.starts_with("best") { "the " } (baseline.replace('_', " ")) }
                     table {
-                        thead { tr { th { "Measure" } th.number { "Difference" } th { "This model is" } } }
+                        thead { tr { th { "Measure" } th.number { "Difference" } th { "Verdict" } } }
                         tbody {
                             @for metric in [Metric::Auc, Metric::Mcc, Metric::LogLoss] {
                                 @if let Some(difference) = differences.get(metric.name()) { (compared(metric, difference)) }
@@ -116,8 +119,8 @@ fn compared(metric: Metric, difference: &Estimate) -> Markup {
         tr {
             th scope="row" { (Measure::named(metric.name()).title) }
             td.number {
-                (signed(difference.value, 3))
-                small { (signed(difference.low, 3)) " to " (signed(difference.high, 3)) }
+                (signed(difference.value, 4))
+                small { (signed(difference.low, 4)) " to " (signed(difference.high, 4)) }
             }
             td { span.badge.(verdict.replace(' ', "-")) { (capitalised(verdict)) } }
         }
@@ -126,9 +129,10 @@ fn compared(metric: Metric, difference: &Estimate) -> Markup {
 
 fn verdict(metric: Metric, difference: &Estimate) -> &'static str {
     match [difference.low, difference.high].map(|end| metric.oriented(end)) {
+        [one, other] if one.abs().max(other.abs()) < NEGLIGIBLE => "the same",
         [one, other] if one > 0.0 && other > 0.0 => "better",
         [one, other] if one < 0.0 && other < 0.0 => "worse",
-        _ => "not clearly different",
+        _ => "no clear difference",
     }
 }
 
@@ -142,6 +146,7 @@ mod tests {
         assert_eq!(verdict(Metric::Auc, &between(0.01, 0.03)), "better");
         assert_eq!(verdict(Metric::LogLoss, &between(0.01, 0.03)), "worse");
         assert_eq!(verdict(Metric::LogLoss, &between(-0.03, -0.01)), "better");
-        assert_eq!(verdict(Metric::Auc, &between(-0.01, 0.03)), "not clearly different");
+        assert_eq!(verdict(Metric::Auc, &between(-0.01, 0.03)), "no clear difference");
+        assert_eq!(verdict(Metric::Auc, &between(-2e-6, -1e-6)), "the same");
     }
 }

@@ -10,6 +10,7 @@ use super::leaders::Contender;
 use crate::data::spreadsheet_safe;
 use crate::evolve::sweep::{Comparison, Effect, effects, verdict};
 use crate::metrics::{Estimate, Metric};
+use crate::model::Makeup;
 use crate::store::{Id, Status, Sweep, SweepMember};
 
 #[derive(Serialize, ToSchema)]
@@ -40,6 +41,8 @@ pub struct Entry {
     pub against_leader: Option<Comparison>,
     /// Every metric of that evaluation.
     pub metrics: BTreeMap<String, Estimate>,
+    #[serde(skip)]
+    pub makeup: Option<Makeup>,
     pub elapsed_s: Option<f64>,
     pub model_id: Option<Id>,
     pub error: Option<String>,
@@ -102,9 +105,21 @@ impl RankedSweep {
 
 impl Entry {
     fn new(member: SweepMember, metric: Metric) -> Self {
-        let SweepMember { id, status, settings, scores: metrics, elapsed_s, model_id, error } = member;
+        let SweepMember { id, status, settings, scores: metrics, makeup, elapsed_s, model_id, error } = member;
         let score = metrics.get(metric.name()).map(|estimate| estimate.value);
-        Self { rank: None, id, status, settings, score, against_leader: None, metrics, elapsed_s, model_id, error }
+        Self {
+            rank: None,
+            id,
+            status,
+            settings,
+            score,
+            against_leader: None,
+            metrics,
+            makeup,
+            elapsed_s,
+            model_id,
+            error,
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 "use strict";
 
 const REFRESH_MS = 1000;
+const MOST_BYTES_FOR_NOTES = 20e6;
 
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const one = (selector, within = document) => within.querySelector(selector);
@@ -26,14 +27,23 @@ const prose = (text) => text.split("`").map((part, at) => (at % 2 ? make("code",
 
 // Theme. This runs before the page is drawn, so the other theme never flashes.
 
-document.documentElement.style.colorScheme = localStorage.theme ?? "";
+/** A browser that blocks storage throws at the mention of it. The theme then lasts for one page. */
+const stored = (() => {
+  try {
+    return localStorage;
+  } catch {
+    return {};
+  }
+})();
+
+document.documentElement.style.colorScheme = stored.theme ?? "";
 
 on("click", "#theme", () => {
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  const theme = (localStorage.theme ?? system) === "dark" ? "light" : "dark";
-  if (theme === system) delete localStorage.theme;
-  else localStorage.theme = theme;
-  document.documentElement.style.colorScheme = localStorage.theme ?? "";
+  const theme = (stored.theme ?? system) === "dark" ? "light" : "dark";
+  if (theme === system) delete stored.theme;
+  else stored.theme = theme;
+  document.documentElement.style.colorScheme = stored.theme ?? "";
 });
 
 // Forms. `data-action` names the handler, and each control with a `data-key` is one field of the request.
@@ -58,7 +68,10 @@ function parsed(text, otherwise = text) {
 
 function valueOf(control) {
   if (control.type === "number") return control.valueAsNumber;
-  return "text" in control.dataset ? control.value : parsed(control.value.trim());
+  if ("text" in control.dataset) return control.value;
+  const text = control.value.trim();
+  // A long seed would lose digits as a JavaScript number. Sent as text, it is at worst refused.
+  return /^\d{16,}$/.test(text) ? (JSON.rawJSON?.(text) ?? text) : parsed(text);
 }
 
 /** The filled fields of a form. A later one overrides an earlier one of the same key. */
@@ -97,8 +110,12 @@ async function save(response, name) {
 /** Shows a piece of a page in a form, unless a later request has overtaken this one. */
 async function show(form, request) {
   form.latest = request;
-  const markup = await (await request).text();
-  if (form.latest === request) one(".result", form).innerHTML = markup;
+  try {
+    const markup = await (await request).text();
+    if (form.latest === request) one(".result", form).innerHTML = markup;
+  } catch (error) {
+    if (form.latest === request) throw error;
+  }
 }
 
 const actions = {
@@ -125,9 +142,13 @@ const actions = {
   async score(form) {
     const result = one(".result", form);
     result.replaceChildren();
-    const stem = one("[type=file]", form).files[0].name.replace(/\..*/, "");
+    const { name, size } = one("[type=file]", form).files[0];
     const response = await sendFile(form, { Accept: "text/csv" });
-    result.append(make("p", {}, "Saved as ", await save(response, `${stem}-predictions.csv`), "."));
+    result.append(make("p", {}, "Saved as ", await save(response, `${name.replace(/\..*/, "")}-predictions.csv`), "."));
+    // Only the JSON answer says what was assumed in reading the rows.
+    if (size > MOST_BYTES_FOR_NOTES) return;
+    const { notes } = await (await sendFile(form)).json();
+    result.append(...notes.map((note) => make("p", { className: "notes" }, ...prose(note))));
   },
 
   effect: (form) => show(form, call(`${form.dataset.url}?${new URLSearchParams({ column: one("select", form).value })}`)),
@@ -230,6 +251,20 @@ const showColumns = (from) => refresh(`?${new URLSearchParams({ find: one("#find
 on("input", "#find", () => showColumns(0));
 on("click", "[data-from]", (button) => showColumns(button.dataset.from));
 
+// The list of experiments. Ticks travel from one page of it to the next in the address's fragment.
+
+on("click", "nav.pager a", (link) => {
+  if (one("#compare")) link.hash = new FormData(one("#compare")).getAll("id").join();
+});
+
+function restoreTicks() {
+  for (const id of one("#compare") ? location.hash.slice(1).split(",").filter(Boolean) : []) {
+    const box = all("[form=compare]").find((box) => box.value === id);
+    if (box) box.checked = true;
+    else one("#compare").append(make("input", { type: "hidden", name: "id", value: id }));
+  }
+}
+
 // The model's page.
 
 function moveThreshold(form, at) {
@@ -314,8 +349,9 @@ async function refresh(url = location.href) {
 
 document.addEventListener("DOMContentLoaded", async () => {
   adopt(one("main"));
-  while ("live" in one("main").dataset) {
+  restoreTicks();
+  for (;;) {
     await new Promise((wake) => setTimeout(wake, REFRESH_MS));
-    if (!document.hidden) await refresh();
+    if (!document.hidden && "live" in one("main").dataset) await refresh();
   }
 });
