@@ -132,3 +132,19 @@ CREATE TABLE request_keys (
 );
 
 CREATE INDEX request_keys_by_expiry ON request_keys (expires_at);
+
+CREATE TABLE aliases (
+    name     TEXT   NOT NULL PRIMARY KEY,
+    model_id TEXT   NOT NULL REFERENCES models (id),
+    moved_at BIGINT NOT NULL
+);
+
+CREATE TABLE alias_moves (
+    name        TEXT   NOT NULL REFERENCES aliases (name) ON DELETE CASCADE,
+    number      BIGINT NOT NULL, -- from 1; the highest is where the alias points
+    model_id    TEXT   NOT NULL, -- no foreign key: the history outlives a model
+    previous    BIGINT NOT NULL, -- the move that a rollback from this one repeats, or 0
+    is_rollback BIGINT NOT NULL,
+    moved_at    BIGINT NOT NULL,
+    PRIMARY KEY (name, number)
+);

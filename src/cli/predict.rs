@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::exit::Fault;
 use super::{Reading, Result, console};
-use crate::data::Source;
+use crate::data::{Keep, Source};
 use crate::http::scored::Scored;
 use crate::model::Model;
 
@@ -19,6 +19,9 @@ pub struct Predict {
     /// Print the API's JSON in place of CSV
     #[arg(long)]
     json: bool,
+    /// Columns to repeat beside each prediction, such as an id; repeat it, or use commas
+    #[arg(long, value_name = "COLUMNS")]
+    keep: Vec<String>,
     #[command(flatten)]
     reading: Reading,
 }
@@ -28,7 +31,8 @@ impl Predict {
         let bytes = std::fs::read(&self.model).map_err(Fault::input(&self.model))?;
         let model = Model::from_bytes(&bytes).map_err(Fault::input(&self.model))?;
         super::require_file(&self.file)?;
-        let scored = Scored::new(&model, Source::Path(&self.file), &self.reading.options, &self.reading.limits);
+        let (Reading { options, limits }, keep) = (&self.reading, Keep::new(&self.keep));
+        let scored = Scored::new(&model, Source::Path(&self.file), options, limits, &keep);
         let scored = scored.map_err(Fault::input(&self.file))?;
         for note in scored.notes() {
             console::tell(format_args!("note: {note}"));

@@ -125,6 +125,7 @@ impl Serve {
         tasks.spawn(shutdown.clone().run_until_cancelled_owned(access.clone().keep_current()));
 
         let service = Service::new(store.clone(), access, self.limits, &self.bounds, memory, shutdown.clone());
+        tasks.spawn(shutdown.clone().run_until_cancelled_owned(service.clone().keep_aliases_current()));
         tasks.spawn(http::serve(listener, service.clone()));
         println!("Listening on http://{address}");
         if let Some(token) = first_token {

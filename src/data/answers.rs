@@ -51,7 +51,7 @@ pub fn read_answers(
 ) -> Result<Answered> {
     let options = &ReadOptions { missing: options.missing.clone().or(schema.file.missing.clone()), ..options.clone() };
     let wider = widened(schema, [Some(target), roles.weight, roles.group, roles.by].into_iter().flatten());
-    let request = Request { options, limits, schema: Some(&wider), target: None };
+    let request = Request { options, limits, schema: Some(&wider), target: None, keep: &[] };
     let (grid, sha256) = rayon::join(|| formats::read(source, request), || source.sha256());
     let (mut grid, mut notes) = (grid.map_err(|error| blame(error, schema))?, Vec::new());
     let mut read = |name: &str, kind| {

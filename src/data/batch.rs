@@ -3,64 +3,101 @@
 use std::sync::Arc;
 
 use super::cell::{Gaps, Meaning};
-use super::grid::{Grid, Request, map_columns};
+use super::grid::{Dictionary, Grid, Request, map_columns};
 use super::notes::{counted, quoted, quoted_list, shortened};
-use super::schema::{ColumnSchema, Levels, NumberStyle, Reading};
+use super::schema::{Levels, NumberStyle, Reading};
 use super::typing::{Conventions, Spellings, Surveyed, gap_note};
-use super::{Column, DataError, Kind, Limits, NO_LEVEL, ReadOptions, Result, Schema, Source, Table, Values, formats};
+use super::{Column, DataError, DateOrder, DecimalMark, Kind, Limits, NO_LEVEL, ReadOptions, Result};
+use super::{Schema, Source, Table, Values, formats};
+
+/// These bound the unknown levels that are remembered for a note.
+const MOST_UNKNOWN: usize = 1000;
+const UNKNOWN_BYTES: usize = 400;
 
 /// Gives the columns of `schema` in its order, and one row for each row of the file.
 pub fn read_as(source: Source, options: &ReadOptions, limits: &Limits, schema: &Schema) -> Result<Table> {
-    conform_all(
-        formats::read(source, Request { options, limits, schema: Some(schema), target: None })?,
-        options,
-        schema,
-    )
+    let request = Request { options, limits, schema: Some(schema), target: None, keep: &[] };
+    conform_all(formats::read(source, request)?, options, schema)
 }
 
-/// `grid` has the columns of `schema`.
+/// `grid` starts with the columns of `schema`.
 pub(super) fn conform_all(mut grid: Grid, options: &ReadOptions, schema: &Schema) -> Result<Table> {
-    let gaps = Gaps::new(options.missing.as_ref().or(schema.file.missing.as_ref()).map(String::as_str));
-    grid.columns.iter_mut().zip(&schema.columns).for_each(|(cells, column)| cells.name.clone_from(&column.name));
-    let surveyed = map_columns(grid.rows, grid.columns, |cells| Surveyed::new(cells, &gaps));
-    let kinds = schema.columns().map(|(_, kind)| kind);
-    let conventions = Conventions::new(surveyed.iter().zip(kinds), options, grid.delimiter);
-    grid.notes.extend(gap_note(&surveyed));
-    let conformed = map_columns(grid.rows, surveyed.into_iter().zip(&schema.columns).collect(), |(cells, column)| {
-        let mut notes = Vec::new();
-        let values = conform(cells, column, schema, &conventions, &mut notes)?;
-        Ok((Column { schema: Arc::clone(column), values }, notes))
-    });
-    let (columns, notes): (Vec<Column>, Vec<Vec<String>>) = conformed.into_iter().collect::<Result<_>>()?;
-    grid.notes.extend(notes.into_iter().flatten());
-    Ok(Table { rows: grid.rows, columns, file: schema.file.clone(), notes: shortened(grid.notes) })
+    let gaps = gaps_of(options, schema);
+    let columns = survey(&mut grid, schema, &gaps);
+    let settled = settle(&columns, &mut grid, options, schema)?;
+    let (table, unknown) = convert(grid.rows, columns, &settled, schema);
+    grid.notes.extend(UnknownLevels::notes(&unknown, schema));
+    Ok(Table { notes: shortened(grid.notes), ..table })
 }
 
-fn conform(
-    cells: Surveyed,
-    column: &ColumnSchema,
+pub(super) fn gaps_of(options: &ReadOptions, schema: &Schema) -> Gaps {
+    Gaps::new(options.missing.as_ref().or(schema.file.missing.as_ref()).map(String::as_str))
+}
+
+/// Takes the columns of `schema` out of `grid`.
+pub(super) fn survey<'a>(grid: &mut Grid, schema: &Schema, gaps: &'a Gaps) -> Vec<Surveyed<'a>> {
+    let mut columns = std::mem::take(&mut grid.columns);
+    columns.truncate(schema.columns.len());
+    columns.iter_mut().zip(&schema.columns).for_each(|(cells, column)| cells.name.clone_from(&column.name));
+    map_columns(grid.rows, columns, |cells| Surveyed::new(cells, gaps))
+}
+
+/// How a column's doubtful cells are read, throughout a file.
+#[derive(Clone, Copy)]
+pub(super) struct Settled {
+    decimal: DecimalMark,
+    order: Option<DateOrder>,
+}
+
+/// Everything that depends on more than one cell is decided or refused here. The notes go to `grid`.
+pub(super) fn settle(
+    columns: &[Surveyed],
+    grid: &mut Grid,
+    options: &ReadOptions,
     schema: &Schema,
-    conventions: &Conventions,
-    notes: &mut Vec<String>,
-) -> Result<Values> {
-    Ok(match &column.reading {
-        Reading::Numeric(style) => {
-            check_strays(&cells, Kind::Numeric, style.strays, notes)?;
-            check_percent(&cells, style)?;
-            let decimal = conventions.decimal(&cells, Some((style.decimal, schema.file.delimiter)), notes)?;
-            Values::Numbers(cells.into_numbers(decimal))
+) -> Result<Vec<Settled>> {
+    let kinds = schema.columns().map(|(_, kind)| kind);
+    let conventions = Conventions::new(columns.iter().zip(kinds), options, grid.delimiter);
+    let notes = &mut grid.notes;
+    notes.extend(gap_note(columns));
+    let mut all = vec![Settled { decimal: DecimalMark::Point, order: None }; columns.len()];
+    for ((cells, column), settled) in columns.iter().zip(&schema.columns).zip(&mut all) {
+        if let Reading::Numeric(style) = &column.reading {
+            check_strays(cells, Kind::Numeric, style.strays, notes)?;
+            check_percent(cells, style)?;
+            settled.decimal = conventions.decimal(cells, Some((style.decimal, schema.file.delimiter)), notes)?;
+        } else if let Reading::Datetime(style) = &column.reading {
+            check_strays(cells, Kind::Datetime, style.strays, notes)?;
+            settled.order = conventions.date_order(cells, style.order, notes)?;
         }
-        Reading::Datetime(style) => {
-            check_strays(&cells, Kind::Datetime, style.strays, notes)?;
-            let order = conventions.date_order(&cells, style.order, notes)?;
-            Values::Moments(cells.into_moments(order))
-        }
-        Reading::Categorical(levels) => {
-            Values::Levels(known_levels(&column.name, cells.into_spellings(), levels, notes))
-        }
-        Reading::Text => cells.into_spellings().into_texts(),
-        Reading::Identifier => Values::Unread,
-    })
+    }
+    Ok(all)
+}
+
+pub(super) fn convert(
+    rows: usize,
+    columns: Vec<Surveyed>,
+    settled: &[Settled],
+    schema: &Schema,
+) -> (Table, Vec<UnknownLevels>) {
+    let work = columns.into_iter().zip(settled).zip(&schema.columns).collect();
+    let converted = map_columns(rows, work, |((cells, settled), column)| {
+        let mut unknown = UnknownLevels::default();
+        let values = match &column.reading {
+            Reading::Numeric(_) => Values::Numbers(cells.into_numbers(settled.decimal)),
+            Reading::Datetime(_) => Values::Moments(cells.into_moments(settled.order)),
+            Reading::Categorical(levels) => {
+                let spellings = cells.into_spellings();
+                let level_of = unknown.look_up(&spellings, levels);
+                Values::Levels(spellings.recode(&level_of))
+            }
+            Reading::Text => cells.into_spellings().into_texts(),
+            Reading::Identifier => Values::Unread,
+        };
+        (Column { schema: Arc::clone(column), values }, unknown)
+    });
+    let (columns, unknown) = converted.into_iter().unzip();
+    (Table { rows, columns, file: schema.file.clone(), notes: Vec::new() }, unknown)
 }
 
 fn wrong_kind(cells: &Surveyed, expected: &'static str, example: Option<(usize, String)>) -> Result<()> {
@@ -92,23 +129,37 @@ fn check_percent(cells: &Surveyed, style: &NumberStyle) -> Result<()> {
     }
 }
 
-fn known_levels(name: &str, spellings: Spellings, levels: &Levels, notes: &mut Vec<String>) -> Vec<u32> {
-    let (mut unknown, mut unknown_cells) = (Vec::new(), 0);
-    let mut level_of = Vec::with_capacity(spellings.counts.len());
-    for (text, &count) in spellings.texts.iter().zip(&spellings.counts) {
-        let level = levels.code(text);
-        if level.is_none() && count > 0 {
-            unknown.push(text);
-            unknown_cells += count as usize;
+/// What a column holds that the model has no level for.
+#[derive(Default)]
+pub(super) struct UnknownLevels {
+    texts: Dictionary,
+    cells: usize,
+}
+
+impl UnknownLevels {
+    /// Gives the level of each spelling, and counts those that have none.
+    pub fn look_up(&mut self, spellings: &Spellings, levels: &Levels) -> Vec<u32> {
+        let mut level_of = Vec::with_capacity(spellings.counts.len());
+        for (text, &count) in spellings.texts.iter().zip(&spellings.counts) {
+            let level = levels.code(text);
+            if level.is_none() && count > 0 {
+                self.cells += count as usize;
+                if self.texts.len() < MOST_UNKNOWN {
+                    self.texts.intern(&text[..text.floor_char_boundary(UNKNOWN_BYTES)]);
+                }
+            }
+            level_of.push(level.unwrap_or(NO_LEVEL));
         }
-        level_of.push(level.unwrap_or(NO_LEVEL));
+        level_of
     }
-    if unknown_cells > 0 {
-        let (name, cells) = (quoted(name), counted(unknown_cells, "cell"));
-        notes.push(format!(
-            "In {name}, read {cells} with a level unknown to the model as gaps: {}.",
-            quoted_list(&unknown)
-        ));
+
+    pub fn notes(columns: &[Self], schema: &Schema) -> Vec<String> {
+        let note = |(unknown, (name, _)): (&Self, (&str, Kind))| {
+            let texts: Vec<&str> = unknown.texts.iter().collect();
+            let (name, cells, listed) = (quoted(name), counted(unknown.cells, "cell"), quoted_list(&texts));
+            let bound = if texts.len() == MOST_UNKNOWN { ", at least" } else { "" };
+            format!("In {name}, read {cells} with a level unknown to the model as gaps: {listed}{bound}.")
+        };
+        columns.iter().zip(schema.columns()).filter(|(unknown, _)| unknown.cells > 0).map(note).collect()
     }
-    spellings.recode(&level_of)
 }

@@ -20,6 +20,8 @@ pub enum DataError {
     NoRows,
     #[error("this is a copy of the file that the model learns from; test on other rows")]
     TrainingFile,
+    #[error("the request has no rows; send at least one")]
+    NothingToPredict,
     #[error("the file is {0}; save the table as CSV, xlsx, Parquet, ARFF, JSON or JSON Lines")]
     Unsupported(&'static str),
     #[error(

@@ -32,7 +32,7 @@ pub fn read_labelled(
     target: &str,
     kinds: &BTreeMap<String, Kind>,
 ) -> Result<Labelled> {
-    let request = Request { options, limits, schema: None, target: Some(target) };
+    let request = Request { options, limits, schema: None, target: Some(target), keep: &[] };
     let (grid, sha256) = rayon::join(|| formats::read(source, request), || source.sha256());
     let (mut grid, sha256) = (grid?, sha256?);
     let names = || grid.columns.iter().map(|column| column.name.as_str());

@@ -3,10 +3,13 @@
 
 mod answers;
 mod batch;
+mod blocks;
 mod cell;
 mod error;
 mod formats;
+mod gathered;
 mod grid;
+mod keep;
 mod labelled;
 mod notes;
 mod options;
@@ -20,9 +23,12 @@ mod typing;
 
 pub use answers::{Answered, Roles, read_answers};
 pub use batch::read_as;
+pub use blocks::{Block, Blocks};
 pub use cell::{NO_LEVEL, fold, moment_text};
 pub use error::{DataError, Result};
 pub use formats::Source;
+pub use gathered::{Gathered, Given};
+pub use keep::Keep;
 pub use labelled::{Labelled, read_labelled};
 pub use notes::{counted, quoted, quoted_list};
 pub use options::{DateOrder, DecimalMark, Delimiter, Limits, ReadOptions};

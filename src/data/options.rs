@@ -125,7 +125,7 @@ impl Limits {
         within(bytes, self.max_bytes, "bytes once decompressed", "max-bytes")
     }
 
-    pub(super) fn check_shape(&self, rows: usize, columns: usize) -> Result<()> {
+    pub fn check_shape(&self, rows: usize, columns: usize) -> Result<()> {
         within(columns as u64, self.max_columns as u64, "columns", "max-columns")?;
         within(rows as u64, self.max_rows as u64, "rows", "max-rows")?;
         within(rows.saturating_mul(columns) as u64, self.max_cells as u64, "cells", "max-cells")

@@ -64,7 +64,7 @@ pub struct HistogramBin {
 }
 
 pub fn profile(source: Source, options: &ReadOptions, limits: &Limits) -> Result<Profile> {
-    let mut grid = formats::read(source, Request { options, limits, schema: None, target: None })?;
+    let mut grid = formats::read(source, Request { options, limits, schema: None, target: None, keep: &[] })?;
     let shown_rows = grid.rows.min(PREVIEW_ROWS);
     let first_cells = |cells: &Cells| (0..shown_rows).map(|row| shown_text(&cells.spelling(row))).collect();
     let written: Vec<Vec<Value>> = grid.columns.iter().map(first_cells).collect();

@@ -9,7 +9,7 @@ const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠
 pub fn spreadsheet_safe(text: &str) -> Cow<'_, str> {
     let visible = text.trim_start();
     let is_number =
-        visible.ends_with(|last: char| last.is_ascii_digit()) && visible.replace(',', ".").parse::<f64>().is_ok();
-    let is_formula = visible.starts_with(FORMULA_STARTS) && !is_number && !matches!(visible, "+" | "-");
+        || visible.ends_with(|last: char| last.is_ascii_digit()) && visible.replace(',', ".").parse::<f64>().is_ok();
+    let is_formula = visible.starts_with(FORMULA_STARTS) && !is_number() && !matches!(visible, "+" | "-");
     if is_formula || text.starts_with(['\t', '\r', '\n']) { format!("'{text}").into() } else { text.into() }
 }

@@ -48,10 +48,14 @@ pub struct Bounds {
     #[arg(long, env = "MENAGERIE_MAX_WAIT_S", default_value_t = 10, value_name = "SECONDS")]
     #[arg(value_parser = value_parser!(u64).range(0..=3600))]
     max_wait_s: u64,
-    /// Memory for all the bodies that are held whole: rows to predict, their answers, settings and imported models
+    /// Memory for all the bodies that are held whole: tensors, settings, imported models, and small tables and answers
     #[arg(long, env = "MENAGERIE_BODY_MEMORY_MB", default_value_t = 1024, value_name = "MB")]
     #[arg(value_parser = value_parser!(u32).range(1..=1 << 20))]
     body_memory_mb: u32,
+    /// Disk for all the files to predict and the answers that are too large for memory
+    #[arg(long, env = "MENAGERIE_BODY_DISK_MB", default_value_t = 16_384, value_name = "MB")]
+    #[arg(value_parser = value_parser!(u32).range(1..=1 << 24))]
+    body_disk_mb: u32,
     /// How long a client may take over its headers, stay idle, or stall in sending or reading a body
     #[arg(long, env = "MENAGERIE_CLIENT_TIMEOUT_S", default_value_t = 30, value_name = "SECONDS")]
     #[arg(value_parser = value_parser!(u64).range(1..=3600))]
@@ -67,6 +71,7 @@ pub struct Capacity {
     /// Reading an upload takes far more memory than receiving it, so few are read at once and the rest wait.
     pub readings: Semaphore,
     memory: Gate,
+    disk: Gate,
     pub client_timeout: Duration,
 }
 
@@ -87,6 +92,7 @@ impl Capacity {
             batches: gate(bounds.max_batches.into(), "batches", "max-batches"),
             readings: Semaphore::new(MOST_READINGS),
             memory: gate(((bounds.body_memory_mb as usize) << 20) / BLOCK, "bodies", "body-memory-mb"),
+            disk: gate(((bounds.body_disk_mb as usize) << 20) / BLOCK, "bodies", "body-disk-mb"),
             client_timeout: Duration::from_secs(bounds.client_timeout_s),
         }
     }
@@ -101,6 +107,10 @@ impl Capacity {
 
     pub fn empty_body(&self) -> Held {
         Held::new(self.memory.clone(), 0)
+    }
+
+    pub fn disk_share(&self, beside: usize) -> Share {
+        Share { gate: self.disk.clone(), blocks: None, beside }
     }
 }
 
@@ -151,37 +161,65 @@ impl Gate {
     }
 }
 
-/// A body in memory. It takes its share as it grows, so a client cannot claim memory by only announcing a length.
-pub struct Held {
-    bytes: Vec<u8>,
-    memory: Gate,
+/// What one body takes of the memory or the disk. It is taken as the body grows, so a client cannot claim any by only
+/// announcing a length.
+pub struct Share {
+    gate: Gate,
     blocks: Option<Place>,
     /// The bytes that the same request holds elsewhere.
     beside: usize,
+}
+
+impl Share {
+    /// Whether a body of `bytes` would fit if it were the only one.
+    pub fn check_fits(&self, bytes: u64) -> Result<(), Problem> {
+        let (limit, flag) = (self.gate.places * BLOCK, self.gate.flag);
+        if bytes <= limit.saturating_sub(self.beside) as u64 {
+            return Ok(());
+        }
+        let detail =
+            format!("the body, with its answer, is over the limit of {limit} bytes; split it, or raise --{flag}");
+        Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail))
+    }
+
+    pub fn grow_to(&mut self, bytes: usize) -> Result<(), Problem> {
+        let more = (bytes / BLOCK).saturating_sub(self.blocks.as_ref().map_or(0, Place::num_permits));
+        if more > 0 {
+            self.check_fits(bytes as u64)?;
+            let taken = self.gate.free.clone().try_acquire_many_owned(more as u32).map_err(|_| self.gate.full())?;
+            match &mut self.blocks {
+                Some(blocks) => blocks.merge(taken),
+                None => self.blocks = Some(taken),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A body in memory.
+pub struct Held {
+    bytes: Vec<u8>,
+    share: Share,
     /// Why a write failed. Writers wrap errors in their own.
     refusal: Option<Problem>,
 }
 
 impl Held {
-    fn new(memory: Gate, beside: usize) -> Self {
-        Self { bytes: Vec::new(), memory, blocks: None, beside, refusal: None }
+    fn new(gate: Gate, beside: usize) -> Self {
+        Self { bytes: Vec::new(), share: Share { gate, blocks: None, beside }, refusal: None }
     }
 
-    /// Whether a body of `bytes` would fit if it were the only one.
     pub fn check_fits(&self, bytes: u64) -> Result<(), Problem> {
-        let limit = self.memory.places * BLOCK;
-        if bytes <= limit.saturating_sub(self.beside) as u64 {
-            return Ok(());
-        }
-        let detail = format!(
-            "the body, with its answer, is over the limit of {limit} bytes; split it, or raise --body-memory-mb"
-        );
-        Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail))
+        self.share.check_fits(bytes)
+    }
+
+    pub fn clear(&mut self) {
+        (self.bytes, self.share.blocks) = (Vec::new(), None);
     }
 
     /// An answer to this request, which counts against the same memory until it has been sent.
     pub fn answer(&self, write: impl FnOnce(&mut Self) -> io::Result<()>) -> Result<Bytes, Problem> {
-        let mut answer = Self::new(self.memory.clone(), self.len());
+        let mut answer = Self::new(self.share.gate.clone(), self.len());
         match write(&mut answer) {
             Ok(()) => Ok(Bytes::from_owner(answer)),
             Err(error) => Err(answer.refusal.unwrap_or_else(|| Problem::internal(error))),
@@ -189,16 +227,7 @@ impl Held {
     }
 
     pub fn append(&mut self, piece: &[u8]) -> Result<(), Problem> {
-        let length = self.bytes.len() + piece.len();
-        let more = length / BLOCK - self.bytes.len() / BLOCK;
-        if more > 0 {
-            self.check_fits(length as u64)?;
-            let taken = self.memory.free.clone().try_acquire_many_owned(more as u32).map_err(|_| self.memory.full())?;
-            match &mut self.blocks {
-                Some(blocks) => blocks.merge(taken),
-                None => self.blocks = Some(taken),
-            }
-        }
+        self.share.grow_to(self.bytes.len() + piece.len())?;
         self.bytes.extend_from_slice(piece);
         Ok(())
     }

@@ -6,15 +6,19 @@ mod capacity;
 mod connections;
 mod extract;
 mod idempotency;
+mod mirror;
 mod model_cache;
 mod monitor;
+mod naming;
 mod openapi;
 mod pages;
 mod patience;
 mod problem;
+mod python_json;
 mod request_log;
 pub mod scored;
 mod service;
+mod spool;
 mod streams;
 mod upload;
 
@@ -67,6 +71,7 @@ fn router(service: Service) -> Router {
         .layer(middleware::from_fn_with_state(service.access.clone(), access::admit))
         .layer(middleware::map_response(problem::from_plain_error))
         .layer(middleware::from_fn_with_state(service.clone(), pages::show_problems))
+        .layer(middleware::from_fn(problem::for_inference_clients))
         .layer(SetResponseHeaderLayer::overriding(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")))
         .layer(SetResponseHeaderLayer::if_not_present(header::X_FRAME_OPTIONS, HeaderValue::from_static("SAMEORIGIN")))
         .layer(SetResponseHeaderLayer::if_not_present(header::CACHE_CONTROL, HeaderValue::from_static("no-store")))

@@ -4,8 +4,10 @@ use std::error::Error;
 use std::io;
 
 use axum::Json;
+use axum::extract::Request;
 use axum::extract::multipart::MultipartError;
 use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
+use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use tokio::task::JoinError;
@@ -87,7 +89,7 @@ impl IntoResponse for Problem {
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
         match error {
-            StoreError::NotFound { .. } => Self::new(StatusCode::NOT_FOUND, error),
+            StoreError::NotFound { .. } | StoreError::NoAlias(_) => Self::new(StatusCode::NOT_FOUND, error),
             StoreError::Conflict(_) | StoreError::LeaseLost => Self::new(StatusCode::CONFLICT, error),
             StoreError::KeyTaken => Self::unprocessable(error),
             StoreError::QueueFull { .. } => Self::new(StatusCode::TOO_MANY_REQUESTS, error),
@@ -170,6 +172,21 @@ pub async fn no_route(uri: Uri) -> Problem {
 pub async fn wrong_method(method: Method, uri: Uri) -> Problem {
     let detail = format!("`{}` does not take {method}; the Allow header lists what it takes", uri.path());
     Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail)
+}
+
+/// The Open Inference Protocol's clients look for the cause in `error`, so its routes give `detail` there too.
+pub async fn for_inference_clients(request: Request, next: Next) -> Response {
+    let is_inference = request.uri().path().starts_with("/v2");
+    let response = next.run(request).await;
+    if !is_inference || response.headers().get(header::CONTENT_TYPE).is_none_or(|kind| kind != MEDIA_TYPE) {
+        return response;
+    }
+    let (mut head, body) = response.into_parts();
+    let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
+    let mut details: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
+    details["error"] = details["detail"].clone();
+    head.headers.remove(header::CONTENT_LENGTH);
+    Response::from_parts(head, details.to_string().into())
 }
 
 /// Rewrites the plain-text errors of axum's extractors and of other libraries.

@@ -12,12 +12,13 @@ use tracing::{Instrument, Span};
 use uuid::Uuid;
 
 use super::Service;
+use super::access::PREDICTION;
 use crate::store::Id;
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 /// These succeed so often that they would drown the rest, so they are logged at the level `debug`.
-const FREQUENT: [&str; 4] = ["/healthz", "/readyz", "/metrics", "/v1/models/{id}/predict"];
+const PROBES: [&str; 5] = ["/healthz", "/readyz", "/metrics", "/v2/health/live", "/v2/health/ready"];
 
 pub async fn observe(State(service): State<Service>, request: Request, next: Next) -> Response {
     let (started, id, method) = (Instant::now(), request_id(&request), method_name(request.method()));
@@ -34,7 +35,7 @@ pub async fn observe(State(service): State<Service>, request: Request, next: Nex
     let (status, taken) = (response.status(), started.elapsed());
     service.monitor.count_request(method, route, status, taken);
     let ms = taken.as_micros() as f64 / 1000.0;
-    if status.is_success() && FREQUENT.contains(&route) {
+    if status.is_success() && (PROBES.contains(&route) || PREDICTION.contains(&route)) {
         span.in_scope(|| tracing::debug!(status = status.as_u16(), ms, "answered"));
     } else {
         span.in_scope(|| tracing::info!(status = status.as_u16(), ms, "answered"));
@@ -74,7 +75,7 @@ fn request_span(request_id: &str, method: &str, route: &str) -> Span {
 }
 
 fn record_subject(span: &Span, path: &str) {
-    let mut segments = path.strip_prefix("/v1").unwrap_or(path).split('/').skip(1);
+    let mut segments = path.strip_prefix("/v1").or(path.strip_prefix("/v2")).unwrap_or(path).split('/').skip(1);
     let field = match segments.next() {
         Some("datasets") => "dataset_id",
         Some("experiments") => "experiment_id",

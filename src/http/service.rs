@@ -8,8 +8,10 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::capacity::{Bounds, Capacity, Held};
+use super::mirror::Mirror;
 use super::model_cache::ModelCache;
 use super::monitor::Monitor;
+use super::naming::Aliases;
 use super::{Access, Problem};
 use crate::compute::Memory;
 use crate::data::{self, Limits, Profile, ReadOptions, Source};
@@ -32,6 +34,7 @@ pub struct Service {
     pub access: Access,
     pub(super) limits: Limits,
     pub(super) capacity: Arc<Capacity>,
+    pub(super) aliases: Arc<Mirror<Aliases>>,
     pub(super) monitor: Arc<Monitor>,
     pub(super) memory: Memory,
     /// Ends event streams, which would otherwise hold the server open.
@@ -51,6 +54,7 @@ impl Service {
         shutdown: CancellationToken,
     ) -> Self {
         Self {
+            aliases: Arc::new(Mirror::new(store.clone(), Aliases::default())),
             store: store.with_max_queue(bounds.max_queue),
             access,
             limits,
@@ -162,7 +166,10 @@ impl Service {
 
     pub async fn delete_model(&self, id: Id) -> Result<(), Problem> {
         let deleted = self.store.delete_model(id).await;
-        self.models.remove(id);
+        // A model that an alias keeps from being deleted is in use.
+        if !matches!(deleted, Err(StoreError::Conflict(_))) {
+            self.models.remove(id);
+        }
         Ok(deleted?)
     }
 }

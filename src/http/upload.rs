@@ -14,6 +14,7 @@ use utoipa::openapi::schema::{KnownFormat, ObjectBuilder, Schema, SchemaFormat, 
 use utoipa::{PartialSchema, ToSchema};
 
 use super::capacity::Held;
+use super::spool::{Received, Spool};
 use super::{Problem, Service};
 use crate::store::Staged;
 
@@ -62,6 +63,7 @@ fn broken_off(error: axum::Error) -> Problem {
 enum Destination<'a> {
     Memory(&'a mut Held),
     File(&'a mut Staged),
+    Spool(&'a mut Spool<Staged>),
 }
 
 /// Counts what passes to a destination.
@@ -78,6 +80,7 @@ impl Sink<'_> {
         match &mut self.destination {
             Destination::Memory(bytes) => bytes.append(piece)?,
             Destination::File(file) => file.append(piece).await?,
+            Destination::Spool(spool) => spool.append(piece).await?,
         }
         Ok(())
     }
@@ -119,6 +122,13 @@ impl Upload {
         self.memory.check_fits(self.announced_bytes)?;
         self.content.pour(Destination::Memory(&mut self.memory), self.max_bytes).await?;
         Ok(self.memory)
+    }
+
+    pub async fn into_spool(self, service: &Service) -> Result<Received, Problem> {
+        let mut spool = Spool::new(service, 0);
+        spool.check_fits(self.announced_bytes)?;
+        self.content.pour(Destination::Spool(&mut spool), self.max_bytes).await?;
+        spool.finish().await
     }
 
     /// Returns the file's name, if the request gives one.

@@ -103,6 +103,10 @@ impl Blobs {
         Ok(Staged { file: file.into(), path, bytes: 0, hasher: Box::default() })
     }
 
+    pub fn scratch_file(&self) -> io::Result<File> {
+        tempfile::tempfile_in(self.root.join(STAGING))
+    }
+
     /// On return the file and its name would both survive a loss of power.
     pub async fn keep(&self, mut staged: Staged, shelf: Shelf, id: Id) -> io::Result<()> {
         staged.file.flush().await?;

@@ -3,6 +3,7 @@
 //! A file is on disk before the record that points to it is committed, and is removed after it.
 
 mod admission;
+mod aliases;
 mod backup;
 mod blobs;
 mod checkpoints;
@@ -29,6 +30,7 @@ use std::io;
 use std::path::Path;
 
 pub use admission::RequestKey;
+pub use aliases::{Alias, AliasHistory, AliasMove, AliasName};
 pub use backup::Backup;
 pub use blobs::Staged;
 pub use datasets::Dataset;
@@ -54,6 +56,8 @@ use notices::Notices;
 pub enum StoreError {
     #[error("there is no {kind} with the id `{id}`")]
     NotFound { kind: &'static str, id: String },
+    #[error("there is no alias named `{0}`")]
+    NoAlias(String),
     /// The request is sound, but not for the record as it stands.
     #[error("{0}")]
     Conflict(String),
@@ -166,6 +170,11 @@ impl Store {
     /// An empty private file, which is removed unless it becomes a dataset.
     pub fn stage(&self) -> Result<Staged> {
         Ok(self.blobs.stage()?)
+    }
+
+    /// An empty private file with no name, so that not even a crash leaves it behind.
+    pub fn scratch_file(&self) -> io::Result<std::fs::File> {
+        self.blobs.scratch_file()
     }
 
     /// Subscribe before reading the state that `notice` is about, so that no change falls between the two.

@@ -11,6 +11,7 @@ use sqlx::any::AnyRow;
 use utoipa::ToSchema;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::aliases::check_unaliased;
 use super::blobs::Shelf;
 use super::database::{Columns, Record, Transaction, to_json};
 use super::upkeep::even_on_a_full_disk;
@@ -141,6 +142,7 @@ impl Store {
 
     async fn delete_model_record(&self, id: Id) -> Result<()> {
         let mut transaction = self.database.begin().await?;
+        check_unaliased(&mut transaction, id).await?;
         let deleted = sqlx::query("DELETE FROM models WHERE id = $1").bind(id).execute(&mut *transaction).await?;
         if deleted.rows_affected() == 0 {
             return Err(StoreError::not_found(SavedModel::KIND, id));

@@ -103,7 +103,7 @@ pub struct IssuedToken {
 }
 
 /// All that deciding on a request needs.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Credentials {
     /// Revoked tokens count.
     pub ever_issued: bool,

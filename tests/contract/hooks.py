@@ -34,6 +34,12 @@ def realistic_body(case: Any, chance: random.Random) -> Any:
             return FACTS["settings"] | dict(chance.sample(list(body.items()), min(len(body), 2)))
         if case.path == "/v1/sweeps" and chance.random() < 0.5:
             return body | {"grid": {"cxpb": [0.1, chance.random()]}}
+        if case.path.endswith("/invocations") and chance.random() < 0.7:
+            frame = {"columns": COLUMNS, "data": [list(row.values()) for row in ROWS]}
+            return chance.choice([{"dataframe_split": frame}, {"dataframe_records": ROWS}])
+        if case.path.endswith("/infer") and isinstance(body.get("inputs"), list):
+            real = [{"name": name, "datatype": "BYTES", "shape": [1], "data": [str(ROWS[0][name])]} for name in COLUMNS]
+            return body | {"inputs": real + body["inputs"][: chance.randrange(2)]}
         if isinstance(body.get("rows"), list):
             return body | {"rows": ROWS + [ROWS[0] | {chance.choice(COLUMNS): cell} for cell in body["rows"]]}
     elif case.media_type == "application/octet-stream" and chance.random() < 0.7:
@@ -50,6 +56,8 @@ def before_call(context: Any, case: Any, kwargs: dict[str, Any]) -> None:
         return
     if "id" in (case.path_parameters or {}):
         case.path_parameters["id"] = chance.choice(FACTS["ids"][case.path.split("/")[2]])
+    if case.path.startswith("/v1/aliases/") and case.method.upper() != "DELETE":
+        case.path_parameters = {"name": "live"}
     case.path_parameters = with_real_names(case.path_parameters or {}, chance)
     case.query = with_real_names(case.query or {}, chance)
     if chance.random() < 0.5:

@@ -36,8 +36,8 @@ def server(binary: Path, folder: str, workers: int) -> Iterator[str]:
             process.terminate()
 
 
-def call(url: str, body: bytes | None = None) -> bytes:
-    request = urllib.request.Request(url, body, {"Authorization": AUTHORIZATION})
+def call(url: str, body: bytes | None = None, method: str | None = None) -> bytes:
+    request = urllib.request.Request(url, body, {"Authorization": AUTHORIZATION}, method=method)
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=120) as answer:
         return bytes(answer.read())
 
@@ -61,6 +61,8 @@ def populate(url: str, folder: str) -> dict[str, Any]:
 
     for experiment in ids("experiments"):
         call(f"{url}/v1/experiments/{experiment}/events")
+    for model in ids("models")[:2]:
+        call(f"{url}/v1/aliases/live", json.dumps({"model_id": model}).encode(), "PUT")
     Path(folder, "model").write_bytes(call(f"{url}/v1/models/{ids('models')[0]}/file"))
     collections = ["datasets", "experiments", "sweeps", "models", "tokens"]
     return {"settings": settings, "table": str(TABLE), "ids": {name: ids(name) for name in collections}}

@@ -36,8 +36,11 @@ fn every_route_and_page_with_data_needs_a_full_token_and_only_prediction_takes_l
     server.delete(&format!("/v1/tokens/{}", text(&revoked["id"]))).bearer_auth("open-sesame").expect(204);
     let cookie = session(&server, "open-sesame");
     for (method, path) in routes(&server) {
-        let request = || server.request(method.clone(), &path.replace("{id}", UNKNOWN_ID));
-        if ["/healthz", "/readyz", "/sign-in", "/sign-out"].contains(&path.as_str()) || path.starts_with("/assets/") {
+        let request = || server.request(method.clone(), &path.replace("{id}", UNKNOWN_ID).replace("{name}", "live"));
+        if ["/healthz", "/readyz", "/v2/health/live", "/v2/health/ready", "/sign-in", "/sign-out"]
+            .contains(&path.as_str())
+            || path.starts_with("/assets/")
+        {
             assert!(method == Method::POST || request().send().unwrap().status() == 200, "{path}");
             continue;
         }
@@ -46,7 +49,12 @@ fn every_route_and_page_with_data_needs_a_full_token_and_only_prediction_takes_l
         request().bearer_auth(text(&revoked["token"])).problem(401, "revoked");
         request().header("cookie", "menagerie_session=open-sesame").problem(401, "session");
         match path.as_str() {
-            "/v1/models/{id}/predict" => request().bearer_auth(text(&predicts["token"])).problem(404, "model"),
+            "/v2" => drop(request().bearer_auth(text(&predicts["token"])).expect(200)),
+            "/v1/models/{id}/predict"
+            | "/v1/models/{id}/invocations"
+            | "/v2/models/{id}"
+            | "/v2/models/{id}/ready"
+            | "/v2/models/{id}/infer" => request().bearer_auth(text(&predicts["token"])).problem(404, "model"),
             _ => request().bearer_auth(text(&predicts["token"])).problem(403, "predictions"),
         }
         request().header("accept", "text/html").expect(401);

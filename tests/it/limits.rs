@@ -86,7 +86,7 @@ fn gzip(text: &str) -> Vec<u8> {
 
 #[test]
 fn a_body_past_its_limit_is_refused_whether_announced_or_endless() {
-    let server = capped(&["--max-bytes", "20000000", "--body-memory-mb", "8"]);
+    let server = capped(&["--max-bytes", "20000000", "--body-memory-mb", "8", "--body-disk-mb", "8"]);
     let predict = format!("{}/predict", server.train());
     for path in ["/v1/datasets", "/v1/experiments", "/v1/sweeps", "/v1/tokens", "/v1/models", &predict] {
         assert_eq!(status(&mut begin(&server, &post_head(path, 1 << 40))), 413, "{path}");
@@ -95,7 +95,7 @@ fn a_body_past_its_limit_is_refused_whether_announced_or_endless() {
     assert_eq!(server.files_in("staging"), 0);
     assert_eq!(metric(&server, "menagerie_body_memory_bytes"), 0.0);
     // The rows fit, and their answer would not.
-    server.post(&predict).body(many_biopsies(160)).problem(413, "--body-memory-mb");
+    server.post(&predict).body(many_biopsies(160)).problem(413, "--body-disk-mb");
     assert_eq!(status(&mut begin(&server, &format!("GET / HTTP/1.1\r\nX: {}\r\n\r\n", "x".repeat(MEGABYTE)))), 431);
 }
 

@@ -1,6 +1,7 @@
 //! Tests of the real binary, through HTTP and the command line. `server` starts one for each test.
 
 mod access;
+mod aliases;
 mod backup;
 mod command_line;
 mod continuing;
@@ -9,6 +10,7 @@ mod experiments;
 mod explanations;
 mod formats;
 mod idempotency;
+mod large_files;
 mod layers;
 mod limits;
 mod locked;
@@ -18,6 +20,7 @@ mod monitoring;
 mod openapi;
 mod pages;
 mod process;
+mod protocols;
 mod reading;
 mod readme;
 mod resources;

@@ -1,7 +1,7 @@
 //! Weka's ARFF, dense or sparse. Nominal attributes are categories whatever their values look like.
 
 use super::text::Text;
-use crate::data::grid::{Grid, Request};
+use crate::data::grid::{Grid, Request, Spill};
 use crate::data::{DataError, Kind, Result};
 
 const CHUNK_BYTES: usize = 1 << 20;
@@ -15,7 +15,7 @@ pub fn starts(text: &[u8]) -> bool {
     matches!(text.first(), Some(b'%' | b'@')) && has(b"@relation") && has(b"@attribute")
 }
 
-pub fn read(mut text: Text, request: Request) -> Result<Grid> {
+pub fn read(mut text: Text, request: Request, spill: &mut Spill) -> Result<Grid> {
     let mut reader = Reader { request, line: 0, attributes: Vec::new(), places: None, grid: Grid::default() };
     loop {
         let whole = memchr::memrchr2(b'\n', b'\r', text.settled()).map_or(0, |at| at + 1);
@@ -26,6 +26,7 @@ pub fn read(mut text: Text, request: Request) -> Result<Grid> {
         if text.has_ended() {
             return if reader.places.is_some() { Ok(reader.grid) } else { Err(reader.invalid("@data is missing")) };
         }
+        spill.offer(&mut reader.grid.columns, reader.grid.rows)?;
         text.consume(whole);
         // No row needs a line much longer than its longest cell.
         request.limits.check_cell(text.pending().len() / 64, || format!("line {}", reader.line + 1))?;

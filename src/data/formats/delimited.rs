@@ -12,16 +12,18 @@ use super::layout::{HEAD_ROWS, HeadRow, Layout};
 use super::records::Records;
 use super::rows::{Rows, is_blank};
 use super::text::Text;
-use crate::data::grid::{Grid, Request};
+use crate::data::grid::{Grid, Request, Spill};
 use crate::data::{DataError, Delimiter, Limits, Result};
 
 const BLOCK_BYTES: usize = 2 << 20;
+/// When rows are spilled, a wave has no more than these blocks, so that memory does not grow with the cores.
+const SPILLED_WAVE: usize = 2;
 /// A wide file shows its layout in fewer rows.
 const HEAD_CELLS: usize = 20_000;
 const FEWEST_HEAD_ROWS: usize = 20;
 const HEAD_BYTES: usize = 32 << 20;
 
-pub fn read(mut text: Text, request: Request) -> Result<Grid> {
+pub fn read(mut text: Text, request: Request, spill: &mut Spill) -> Result<Grid> {
     let dialect = Dialect::new(text.pending(), request);
     let (head, starts) = read_head(&mut text, dialect, request.limits)?;
     let layout = Layout::find(&head, request)?;
@@ -29,7 +31,7 @@ pub fn read(mut text: Text, request: Request) -> Result<Grid> {
     let mut reader = Reader { dialect, layout: &layout, places: &places, limits: request.limits, lines: 0 };
     reader.consume(&mut text, starts[layout.first_row]);
     let mut rows = Rows::new(columns, request);
-    reader.read_rows(&mut text, &mut rows)?;
+    reader.read_rows(&mut text, &mut rows, spill)?;
     let mut grid = rows.finish(layout, request);
     grid.delimiter = Some(dialect.delimiter);
     if request.schema.is_none() {
@@ -91,7 +93,8 @@ impl Reader<'_> {
         text.consume(bytes);
     }
 
-    fn read_rows(&mut self, text: &mut Text, rows: &mut Rows) -> Result<()> {
+    fn read_rows(&mut self, text: &mut Text, rows: &mut Rows, spill: &mut Spill) -> Result<()> {
+        let wave = rayon::current_num_threads().min(if spill.is_wanted() { SPILLED_WAVE } else { usize::MAX });
         let (mut blocks, mut stalled) = (Vec::new(), false);
         loop {
             // A record longer than a block is read with everything that is at hand.
@@ -100,7 +103,7 @@ impl Reader<'_> {
                 text.read_more(text.pending().len().max(BLOCK_BYTES))?;
                 self.read_block(text.pending(), 0..text.settled().len(), rows)?
             } else {
-                blocks.resize_with(rayon::current_num_threads(), || rows.empty_like());
+                blocks.resize_with(wave, || rows.empty_like());
                 text.read_more((blocks.len() * BLOCK_BYTES).saturating_sub(text.pending().len()))?;
                 self.read_wave(text.settled(), &mut blocks, rows)?
             };
@@ -108,6 +111,7 @@ impl Reader<'_> {
             if text.has_ended() && consumed == text.pending().len() {
                 return Ok(());
             }
+            rows.offer_to(spill)?;
             self.consume(text, consumed);
             if text.has_ended() && undivided {
                 return Err(DataError::UnclosedQuote { line: self.lines + self.dialect.line_at(text.pending(), 0) });

@@ -8,9 +8,10 @@ use foldhash::HashMap;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::json_window;
 use super::text::Text;
 use crate::data::cell::trim;
-use crate::data::grid::{Cells, Grid, Request, name_at, require_all};
+use crate::data::grid::{Cells, Grid, Request, Spill, Written, name_at, require_all};
 use crate::data::notes::quoted;
 use crate::data::{DataError, Result};
 
@@ -28,7 +29,13 @@ pub fn starts(text: &[u8]) -> bool {
     }
 }
 
-pub fn read(mut text: Text, request: Request) -> Result<Grid> {
+pub fn read(mut text: Text, request: Request, spill: &mut Spill) -> Result<Grid> {
+    let shape = (spill.is_wanted() && !text.has_ended()).then(|| json_window::shape(text.pending())).flatten();
+    let mut table = Objects::new(request, spill);
+    if let Some(shape) = shape {
+        json_window::read(text, shape, &mut table)?;
+        return table.finish();
+    }
     while !text.has_ended() {
         text.read_more(text.pending().len().max(1 << 20))?;
     }
@@ -36,7 +43,6 @@ pub fn read(mut text: Text, request: Request) -> Result<Grid> {
     if json.trim_start().starts_with('/') {
         return Err(invalid("it starts with a comment"));
     }
-    let mut table = Objects::new(request);
     if json.trim_start().starts_with('[') {
         table.push_all(json)?;
     } else {
@@ -54,7 +60,7 @@ pub fn read(mut text: Text, request: Request) -> Result<Grid> {
     table.finish()
 }
 
-fn invalid(cause: impl ToString) -> DataError {
+pub fn invalid(cause: impl ToString) -> DataError {
     DataError::malformed("JSON", cause.to_string().replace("expected value", "expected a value (for NaN, write null)"))
 }
 
@@ -62,7 +68,7 @@ fn invalid(cause: impl ToString) -> DataError {
 struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// The members of an object in order, repeats included, with their values still as text.
-struct Object<'a>(Vec<(Key<'a>, &'a RawValue)>);
+pub struct Object<'a>(Vec<(Key<'a>, &'a RawValue)>);
 
 impl<'a> Deserialize<'a> for Object<'a> {
     fn deserialize<D: Deserializer<'a>>(deserializer: D) -> std::result::Result<Self, D::Error> {
@@ -110,18 +116,25 @@ impl<'a> Object<'a> {
     }
 }
 
-struct Objects<'a> {
+pub struct Objects<'a, 's> {
     request: Request<'a>,
-    rows: usize,
+    spill: &'a mut Spill<'s>,
+    pub rows: usize,
+    /// Those that are kept come last, even if the schema has them too.
     columns: Vec<Cells>,
+    /// Whether any row has had each column.
+    is_present: Vec<bool>,
     /// With no schema, the column of each key seen so far.
     places: HashMap<String, usize>,
 }
 
-impl<'a> Objects<'a> {
-    fn new(request: Request<'a>) -> Self {
-        let columns = request.schema.map(|schema| schema.columns().map(|_| Cells::default()).collect());
-        Self { request, rows: 0, columns: columns.unwrap_or_default(), places: HashMap::default() }
+impl<'a, 's> Objects<'a, 's> {
+    fn new(request: Request<'a>, spill: &'a mut Spill<'s>) -> Self {
+        let read = request.schema.iter().flat_map(|schema| &schema.columns).map(|_| Cells::default());
+        let kept =
+            (0..request.keep.len()).map(|order| Cells { written: Some(Written::new(order)), ..Cells::default() });
+        let columns: Vec<Cells> = read.chain(kept).collect();
+        Self { request, spill, rows: 0, is_present: vec![false; columns.len()], columns, places: HashMap::default() }
     }
 
     fn push_all(&mut self, array: &str) -> Result<()> {
@@ -132,10 +145,11 @@ impl<'a> Objects<'a> {
         failure.map_or_else(|| parsed.and_then(|()| parser.end()).map_err(invalid), Err)
     }
 
-    fn push(&mut self, object: Object) -> Result<()> {
+    pub fn push(&mut self, object: Object) -> Result<()> {
         self.push_members("", object, 1)?;
         self.rows += 1;
-        self.request.limits.check_shape(self.rows, self.columns.len())
+        self.request.limits.check_shape(self.rows, self.columns.len())?;
+        self.spill.offer(&mut self.columns, self.rows)
     }
 
     fn push_members(&mut self, prefix: &str, object: Object, depth: usize) -> Result<()> {
@@ -147,19 +161,27 @@ impl<'a> Objects<'a> {
                 return Err(DataError::TooDeep { row: row + 1, limit: limits.max_json_depth });
             }
             limits.check_cell(name.len(), || format!("row {}", row + 1))?;
+            if let Some(order) = self.request.keep.iter().position(|kept| *kept == name) {
+                self.push_cell(self.columns.len() - self.request.keep.len() + order, &name, value)?;
+            }
             if value.starts_with('{') && self.request.schema.is_none_or(|schema| schema.position(&name).is_none()) {
                 self.push_members(&name, serde_json::from_str(value).map_err(invalid)?, depth + 1)?;
             } else if let Some(place) = self.place(&name, &object)? {
-                limits.check_cell(value.len(), || format!("row {}", row + 1))?;
-                let column = &mut self.columns[place];
-                if column.cells.len() > row {
-                    return Err(invalid(format!("row {} repeats the column {}", row + 1, quoted(&name))));
-                }
-                column.pad_to(row);
-                push_value(column, value)?;
+                self.push_cell(place, &name, value)?;
             }
         }
         Ok(())
+    }
+
+    fn push_cell(&mut self, place: usize, name: &str, value: &str) -> Result<()> {
+        let (column, row, held) = (&mut self.columns[place], self.rows + 1, self.rows - self.spill.rows());
+        self.request.limits.check_cell(value.len(), || format!("row {row}"))?;
+        if column.cells.len() > held {
+            return Err(invalid(format!("row {row} repeats the column {}", quoted(name))));
+        }
+        self.is_present[place] = true;
+        column.pad_to(held);
+        push_value(column, value)
     }
 
     fn place(&mut self, name: &str, object: &Object) -> Result<Option<usize>> {
@@ -175,6 +197,7 @@ impl<'a> Objects<'a> {
         let place = self.columns.len();
         self.request.limits.check_shape(self.rows, place + 1)?;
         self.places.insert(name.to_owned(), place);
+        self.is_present.push(true);
         self.columns.push(if name.is_empty() {
             self.request.column(&name_at(place))
         } else {
@@ -188,14 +211,18 @@ impl<'a> Objects<'a> {
             return Err(invalid("it has no rows with values"));
         }
         if let Some(schema) = self.request.schema {
-            require_all(schema, self.columns.iter().map(|column| !column.cells.is_empty()))?;
+            require_all(schema, self.is_present.iter().copied())?;
+            let mut kept = self.request.keep.iter().zip(&self.is_present[schema.columns.len()..]);
+            if let Some((name, _)) = kept.find(|(_, is_present)| !**is_present) {
+                return Err(DataError::UnknownColumn { name: name.clone(), nearest: None });
+            }
         }
-        self.columns.iter_mut().for_each(|column| column.pad_to(self.rows));
+        self.columns.iter_mut().for_each(|column| column.pad_to(self.rows - self.spill.rows()));
         Ok(Grid { rows: self.rows, columns: self.columns, ..Grid::default() })
     }
 }
 
-fn push_value(column: &mut Cells, value: &str) -> Result<()> {
+pub fn push_value(column: &mut Cells, value: &str) -> Result<()> {
     match value.as_bytes() {
         b"null" => column.push(b""),
         [b'"', ..] => column.push(serde_json::from_str::<Key>(value).map_err(invalid)?.0.as_bytes()),

@@ -4,7 +4,9 @@ mod arff;
 mod delimited;
 mod dialect;
 mod json;
+mod json_window;
 mod layout;
+mod on_disk;
 mod parquet;
 mod records;
 mod rows;
@@ -19,8 +21,9 @@ use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
-use super::grid::{Grid, Request};
+use super::grid::{Grid, Request, Spill};
 use super::{DataError, Result};
+pub(super) use json::push_value as push_json;
 use text::Text;
 
 #[derive(Clone, Copy, Debug)]
@@ -62,6 +65,11 @@ impl<'a> Source<'a> {
 }
 
 pub fn read(source: Source, request: Request) -> Result<Grid> {
+    read_spilling(source, request, &mut Spill::default())
+}
+
+/// The grid counts all the file's rows, and its columns hold those that `spill` has not taken.
+pub fn read_spilling(source: Source, request: Request, spill: &mut Spill) -> Result<Grid> {
     request.limits.check_bytes(source.size()?)?;
     let mut magic = Vec::with_capacity(8);
     source.open()?.take(8).read_to_end(&mut magic)?;
@@ -69,11 +77,9 @@ pub fn read(source: Source, request: Request) -> Result<Grid> {
         [0xD0, 0xCF, 0x11, 0xE0, ..] => Err(DataError::Unsupported("an old or password-protected Office document")),
         [b'%', b'P', b'D', b'F', b'-', ..] => Err(DataError::Unsupported("a PDF document")),
         [b'P', b'K', 3, 4, ..] => guarded("xlsx", || xlsx::read(&source.bytes()?, request)),
-        [b'P', b'A', b'R', b'1', ..0x20, ..] => {
-            guarded("Parquet", || parquet::read(source.bytes()?.into_owned(), request))
-        }
-        [0x1F, 0x8B, ..] => read_gzipped(source, request),
-        _ => read_text(Text::new(source.open()?, false, request)?, request),
+        [b'P', b'A', b'R', b'1', ..0x20, ..] => guarded("Parquet", || parquet::read(source, request, spill)),
+        [0x1F, 0x8B, ..] => read_gzipped(source, request, spill),
+        _ => read_text(Text::new(source.open()?, false, request)?, request, spill),
     }?;
     if grid.rows == 0 { Err(DataError::NoRows) } else { Ok(grid) }
 }
@@ -83,29 +89,29 @@ fn guarded(format: &'static str, read: impl FnOnce() -> Result<Grid>) -> Result<
     catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(DataError::malformed(format, "it is damaged")))
 }
 
-fn read_gzipped(source: Source, request: Request) -> Result<Grid> {
+fn read_gzipped(source: Source, request: Request, spill: &mut Spill) -> Result<Grid> {
     let open = || Text::new(source.open()?, true, request);
     let text = open()?;
-    // JSON is held whole, so its size is checked first.
+    // JSON may be held whole, so its size is checked first.
     if json::starts(text.pending().trim_ascii_start()) {
         open()?.skip_rest()?;
     }
-    read_text(text, request)
+    read_text(text, request, spill)
 }
 
-fn read_text(text: Text, request: Request) -> Result<Grid> {
+fn read_text(text: Text, request: Request, spill: &mut Spill) -> Result<Grid> {
     let start = text.pending().trim_ascii_start();
     if start.is_empty() && text.has_ended() {
         Err(DataError::Empty)
     } else if json::starts(start) {
-        json::read(text, request)
+        json::read(text, request, spill)
     } else if arff::starts(start) {
-        arff::read(text, request)
+        arff::read(text, request, spill)
     } else if start.starts_with(b"```") {
         Err(DataError::Unsupported("wrapped in a Markdown code fence (```), which must be removed"))
     } else if text::is_binary(start) {
         Err(DataError::Unsupported("binary, or UTF-16 with no byte-order mark (for which, set encoding)"))
     } else {
-        delimited::read(text, request)
+        delimited::read(text, request, spill)
     }
 }

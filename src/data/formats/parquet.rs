@@ -10,15 +10,20 @@ use parquet::data_type::DataType;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::schema::types::ColumnDescriptor;
 
+use super::Source;
+use super::on_disk::OnDisk;
 use crate::data::cell::moment_text;
-use crate::data::grid::{Cells, Grid, Request, map_columns};
+use crate::data::grid::{Cells, Grid, Request, Spill, map_columns};
 use crate::data::notes::{quoted, quoted_list};
 use crate::data::{DataError, Limits, Result};
 
 const BATCH_ROWS: usize = 4096;
 
-pub fn read(bytes: Vec<u8>, request: Request) -> Result<Grid> {
-    let file = SerializedFileReader::new(Bytes::from(bytes)).map_err(invalid)?;
+pub fn read(source: Source, request: Request, spill: &mut Spill) -> Result<Grid> {
+    let file: Box<dyn FileReader> = match source {
+        Source::Path(path) => Box::new(SerializedFileReader::new(OnDisk::open(path)?).map_err(invalid)?),
+        Source::Bytes(bytes) => Box::new(SerializedFileReader::new(Bytes::copy_from_slice(bytes)).map_err(invalid)?),
+    };
     let fields = file.metadata().file_metadata().schema_descr().columns();
     let (flat, lists): (Vec<usize>, Vec<usize>) =
         (0..fields.len()).partition(|&field| fields[field].max_rep_level() == 0);
@@ -30,20 +35,23 @@ pub fn read(bytes: Vec<u8>, request: Request) -> Result<Grid> {
         .limits
         .check_bytes(total(groups.iter().flat_map(|group| group.columns()).map(|chunk| chunk.uncompressed_size())))?;
 
-    let (columns, places) = request.columns(&names(&flat))?;
+    let (mut columns, places) = request.columns(&names(&flat))?;
     let mut sources: Vec<(usize, usize)> =
         places.into_iter().zip(flat).filter_map(|(place, field)| Some((place?, field))).collect();
     sources.sort_unstable();
     let text_bytes = AtomicU64::new(0);
-    let columns = map_columns(rows, columns.into_iter().zip(sources).collect(), |(cells, (_, field))| {
-        let mut column = Column { cells, field: &fields[field], limits: request.limits, text_bytes: &text_bytes };
-        for (index, group) in groups.iter().enumerate() {
-            let reader = file.get_row_group(index).and_then(|group| group.get_column_reader(field)).map_err(invalid)?;
-            column.read_chunk(reader, group.num_rows() as usize)?;
-        }
-        Ok(column.cells)
-    });
-    let mut grid = Grid { rows, columns: columns.into_iter().collect::<Result<_>>()?, ..Grid::default() };
+    let mut cursors: Vec<Cursor> = sources.iter().map(|&(_, field)| Cursor { field, ..Cursor::default() }).collect();
+    let step = if spill.is_wanted() { BATCH_ROWS } else { rows.max(1) };
+    for start in (0..rows).step_by(step) {
+        let (count, spilled, limits) = (step.min(rows - start), spill.rows(), request.limits);
+        let read = map_columns(count, columns.iter_mut().zip(&mut cursors).collect(), |(cells, cursor)| {
+            let mut column = Column { cells, spilled, field: &fields[cursor.field], limits, text_bytes: &text_bytes };
+            cursor.read(&*file, &mut column, count)
+        });
+        read.into_iter().collect::<Result<()>>()?;
+        spill.offer(&mut columns, start + count)?;
+    }
+    let mut grid = Grid { rows, columns, ..Grid::default() };
     if !lists.is_empty() && request.schema.is_none() {
         grid.notes.push(format!("Left out the columns that hold lists: {}.", quoted_list(&names(&lists))));
     }
@@ -59,8 +67,37 @@ fn total(counts: impl Iterator<Item = i64>) -> u64 {
     counts.fold(0, |sum, count| sum.saturating_add(count as u64))
 }
 
+/// How far a field has been read.
+#[derive(Default)]
+struct Cursor {
+    field: usize,
+    next_group: usize,
+    /// The row group that has been begun, and its rows that are left.
+    chunk: Option<(ColumnReader, usize)>,
+}
+
+impl Cursor {
+    fn read(&mut self, file: &dyn FileReader, column: &mut Column, mut rows: usize) -> Result<()> {
+        while rows > 0 {
+            let (mut reader, left) = self.chunk.take().map_or_else(|| self.open_next(file), Ok)?;
+            let count = rows.min(left);
+            column.read_chunk(&mut reader, count)?;
+            self.chunk = (count < left).then_some((reader, left - count));
+            rows -= count;
+        }
+        Ok(())
+    }
+
+    fn open_next(&mut self, file: &dyn FileReader) -> Result<(ColumnReader, usize)> {
+        let group = file.get_row_group(self.next_group).map_err(invalid)?;
+        self.next_group += 1;
+        Ok((group.get_column_reader(self.field).map_err(invalid)?, group.metadata().num_rows() as usize))
+    }
+}
+
 struct Column<'a> {
-    cells: Cells,
+    cells: &'a mut Cells,
+    spilled: usize,
     field: &'a ColumnDescriptor,
     limits: &'a Limits,
     /// Of all columns. One dictionary entry may fill any number of cells.
@@ -68,7 +105,7 @@ struct Column<'a> {
 }
 
 impl Column<'_> {
-    fn read_chunk(&mut self, reader: ColumnReader, rows: usize) -> Result<()> {
+    fn read_chunk(&mut self, reader: &mut ColumnReader, rows: usize) -> Result<()> {
         let field = self.field;
         match reader {
             ColumnReader::BoolColumnReader(reader) => self.read(reader, rows, |value, out| put(out, value)),
@@ -94,7 +131,7 @@ impl Column<'_> {
 
     fn read<T: DataType>(
         &mut self,
-        mut reader: ColumnReaderImpl<T>,
+        reader: &mut ColumnReaderImpl<T>,
         rows: usize,
         spell: impl Fn(&T::T, &mut String) -> Spelled,
     ) -> Result<()> {
@@ -115,7 +152,8 @@ impl Column<'_> {
                 match is_filled.then(|| values.next()).flatten().map(|value| spell(value, &mut text)) {
                     Some(Spelled::Number) => self.cells.push_number(&text),
                     Some(Spelled::Text) | None => {
-                        self.limits.check_cell(text.len(), || format!("row {}", self.cells.cells.len() + 1))?;
+                        self.limits
+                            .check_cell(text.len(), || format!("row {}", self.spilled + self.cells.cells.len() + 1))?;
                         text_bytes += text.len() as u64;
                         self.cells.push(text.as_bytes());
                     }
@@ -164,7 +202,7 @@ fn integer(out: &mut String, field: &ColumnDescriptor, value: i64, unsigned: u64
             };
             moment(out, value as f64 / per_second)
         }
-        (DECIMAL, _) => float(out, value as f64 / 10f64.powi(field.type_scale())),
+        (DECIMAL, _) if field.type_scale() != 0 => float(out, value as f64 / 10f64.powi(field.type_scale())),
         (UINT_32 | UINT_64, _) => number(out, unsigned),
         _ => number(out, value),
     }
@@ -172,7 +210,10 @@ fn integer(out: &mut String, field: &ColumnDescriptor, value: i64, unsigned: u64
 
 fn binary(out: &mut String, field: &ColumnDescriptor, bytes: &[u8]) -> Spelled {
     match (field.converted_type(), field.logical_type_ref(), bytes) {
-        // Big-endian two's complement.
+        // Big-endian two's complement. Warehouses export ids as whole decimals, with more digits than a float keeps.
+        (ConvertedType::DECIMAL, _, [first, rest @ ..]) if field.type_scale() == 0 && rest.len() < 16 => {
+            number(out, rest.iter().fold(i128::from(*first as i8), |sum, &byte| (sum << 8) | i128::from(byte)))
+        }
         (ConvertedType::DECIMAL, _, [first, rest @ ..]) => {
             let unscaled = rest.iter().fold(f64::from(*first as i8), |sum, &byte| sum * 256.0 + f64::from(byte));
             float(out, unscaled / 10f64.powi(field.type_scale()))

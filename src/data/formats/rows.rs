@@ -1,8 +1,9 @@
 //! Gathers the rows of a CSV file or a sheet into columns, and leaves out those that are not data.
 
 use super::layout::Layout;
+use crate::data::Result;
 use crate::data::cell::{Gaps, Meaning};
-use crate::data::grid::{Cells, Grid, Request, map_columns};
+use crate::data::grid::{Cells, Grid, Request, Spill, map_columns};
 use crate::data::notes::counted;
 
 const TOTALS: [&str; 7] = ["total", "totals", "total:", "grand total", "sum", "summe", "gesamt"];
@@ -22,6 +23,8 @@ pub struct Rows {
     /// A prediction is owed for a row of empty cells too, or all later ones would be out of step.
     keeps_empty: bool,
     tally: Tally,
+    /// How many of the first rows are no longer in the columns.
+    spilled: usize,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -38,12 +41,19 @@ struct Tally {
 
 impl Rows {
     pub fn new(columns: Vec<Cells>, request: Request) -> Self {
-        Self { columns, keeps_empty: request.schema.is_some(), tally: Tally::default() }
+        Self { columns, keeps_empty: request.schema.is_some(), tally: Tally::default(), spilled: 0 }
     }
 
     pub fn empty_like(&self) -> Self {
-        let columns = self.columns.iter().map(|column| Cells { verbatim: column.verbatim, ..Cells::default() });
-        Self { columns: columns.collect(), keeps_empty: self.keeps_empty, tally: Tally::default() }
+        let columns = self.columns.iter().map(Cells::empty_like).collect();
+        Self { columns, keeps_empty: self.keeps_empty, tally: Tally::default(), spilled: 0 }
+    }
+
+    /// The last filled row and the empty ones after it are held back, since the file's end may leave them out.
+    pub fn offer_to(&mut self, spill: &mut Spill) -> Result<()> {
+        spill.offer(&mut self.columns, self.tally.filled_end.saturating_sub(1))?;
+        self.spilled = spill.rows();
+        Ok(())
     }
 
     pub fn len(&self) -> usize {
@@ -88,7 +98,7 @@ impl Rows {
     }
 
     pub fn pad(&mut self) {
-        self.columns.iter_mut().for_each(|column| column.pad_to(self.tally.rows));
+        self.columns.iter_mut().for_each(|column| column.pad_to(self.tally.rows - self.spilled));
     }
 
     /// Moves the rows of `blocks` to the end, in order.
@@ -116,8 +126,10 @@ impl Rows {
 
     /// "Total" may be a level too: one that the model knows, or in a row with other words.
     fn holds_totals(&self, row: usize, request: Request) -> bool {
+        // A column that is only kept has no say, or keeping it could change which rows are predicted.
+        let read = self.columns.iter().take(request.schema.map_or(usize::MAX, |schema| schema.columns.len()));
         let words =
-            self.columns.iter().filter(|column| Meaning::of(&column.spelling(row), &Gaps::default()) == Meaning::Other);
+            read.filter(|column| Meaning::of(&column.spelling(row - self.spilled), &Gaps::default()) == Meaning::Other);
         let mut levels =
             request.schema.iter().flat_map(|schema| &schema.columns).flat_map(|column| column.reading.levels());
         words.count() <= 1 && !levels.any(|level| is_total(level.as_bytes()))

@@ -1,8 +1,9 @@
 //! One column as it was written, at eight bytes a cell.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
-use super::Dictionary;
+use super::{Dictionary, Written};
 use crate::data::cell::{Decimal, tidy, trim};
 use crate::data::{DecimalMark, Kind};
 
@@ -83,25 +84,64 @@ pub struct Cells {
     pub unnamed: bool,
     /// Whether even floats keep their spelling, as labels must.
     pub verbatim: bool,
+    /// A second copy of the cells, if the column is kept.
+    pub written: Option<Written>,
 }
 
 impl Cells {
+    pub fn empty_like(&self) -> Self {
+        let written = self.written.as_ref().map(|written| Written::new(written.order));
+        Self { name: self.name.clone(), cells: Vec::new(), texts: Dictionary::default(), written, ..*self }
+    }
+
+    /// These rows, with only the texts that they use.
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        let written = self.written.as_ref().map(|written| written.slice(rows.clone()));
+        let mut slice = Self { written, cells: Vec::with_capacity(rows.len()), ..self.empty_like() };
+        rows.for_each(|row| slice.push_from(self, row));
+        slice
+    }
+
+    /// Adds a cell of another column, but not its written copy.
+    pub fn push_from(&mut self, other: &Self, row: usize) {
+        let cell = other.cells[row];
+        self.cells.push(match cell.content() {
+            Content::Text(code) => Cell::text(self.texts.intern(other.texts.get(code))),
+            _ => cell,
+        });
+    }
+
+    pub fn text_bytes(&self) -> usize {
+        self.texts.text_bytes() + self.written.as_ref().map_or(0, Written::text_bytes)
+    }
+
     /// Adds a cell of UTF-8 text.
     #[inline(always)]
     pub fn push(&mut self, text: &[u8]) {
         let cell = Decimal::parse(text).map_or_else(|| self.other(text), Cell::decimal);
-        self.cells.push(cell);
+        self.add(cell, text);
     }
 
     /// Adds what the format says is a number, spelled as a program would.
     pub fn push_number(&mut self, text: &str) {
         let unmarked = |decimal| Cell::decimal(Decimal { mark: None, ..decimal });
         let cell = Decimal::parse(text.as_bytes()).map_or_else(|| self.other(text.as_bytes()), unmarked);
+        self.add(cell, text.as_bytes());
+    }
+
+    #[inline(always)]
+    fn add(&mut self, cell: Cell, text: &[u8]) {
         self.cells.push(cell);
+        if let Some(written) = &mut self.written {
+            written.push(text);
+        }
     }
 
     pub fn pad_to(&mut self, rows: usize) {
         self.cells.resize(rows, Cell::BLANK);
+        if let Some(written) = &mut self.written {
+            written.pad_to(rows);
+        }
     }
 
     fn other(&mut self, bytes: &[u8]) -> Cell {
@@ -135,6 +175,9 @@ impl Cells {
 
     /// Moves the cells of `block` to the end of this column, and leaves it its memory for the next block.
     pub fn append(&mut self, block: &mut Cells) {
+        if let (Some(written), Some(more)) = (&mut self.written, &mut block.written) {
+            written.append(more);
+        }
         if block.texts.len() == 0 {
             return self.cells.append(&mut block.cells);
         }

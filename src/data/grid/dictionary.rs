@@ -28,6 +28,10 @@ impl Dictionary {
         self.ends.len()
     }
 
+    pub fn text_bytes(&self) -> usize {
+        self.joined.len()
+    }
+
     pub fn get(&self, code: u32) -> &str {
         &self.joined[span(&self.ends, code)]
     }

@@ -2,9 +2,13 @@
 
 mod cells;
 mod dictionary;
+mod spill;
+mod written;
 
 pub use cells::{Cell, Cells, Content};
 pub use dictionary::Dictionary;
+pub use spill::Spill;
+pub use written::Written;
 
 use foldhash::HashSet;
 use rayon::prelude::*;
@@ -22,6 +26,8 @@ pub struct Request<'a> {
     /// When predicting: only these columns are read, and in this order.
     pub schema: Option<&'a Schema>,
     pub target: Option<&'a str>,
+    /// When predicting: these get a written copy, and follow the schema's columns if they are not among them.
+    pub keep: &'a [String],
 }
 
 #[derive(Debug, Default)]
@@ -55,13 +61,33 @@ impl Request<'_> {
             });
         }
         if let Some(schema) = self.schema {
-            return Ok((schema.columns().map(|_| Cells::default()).collect(), match_names(&columns, schema)?));
+            let mut wanted = schema.columns().map(|_| Cells::default()).collect();
+            let mut places = match_names(&columns, schema)?;
+            self.add_kept(&columns, &mut wanted, &mut places)?;
+            return Ok((wanted, places));
         }
         let mut seen = HashSet::default();
         if let Some(repeated) = columns.iter().find(|column| !seen.insert(&column.name)) {
             return Err(DataError::RepeatedColumn(repeated.name.clone()));
         }
         Ok((columns, (0..names.len()).map(Some).collect()))
+    }
+
+    fn add_kept(&self, named: &[Cells], wanted: &mut Vec<Cells>, places: &mut [Option<usize>]) -> Result<()> {
+        for (order, name) in self.keep.iter().enumerate() {
+            let mut positions = (0..named.len()).filter(|&position| named[position].name == *name);
+            let unknown = || DataError::unknown_column(name, named.iter().map(|column| column.name.as_str()));
+            let position = positions.next().ok_or_else(unknown)?;
+            if positions.next().is_some() {
+                return Err(DataError::RepeatedColumn(name.clone()));
+            }
+            let place = *places[position].get_or_insert_with(|| {
+                wanted.push(Cells::default());
+                wanted.len() - 1
+            });
+            wanted[place].written = Some(Written::new(order));
+        }
+        Ok(())
     }
 }
 

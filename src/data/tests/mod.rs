@@ -1,6 +1,7 @@
 //! The reader through its public functions, on files as people save them.
 
 mod batches;
+mod blocks;
 mod cells;
 mod dialects;
 mod exports;

@@ -2,12 +2,14 @@
 
 mod conventions;
 mod distinct;
+mod evidence;
 mod kind;
 mod levels;
 mod survey;
 
 pub use conventions::Conventions;
 pub use distinct::count_distinct;
+pub use evidence::Evidence;
 pub use levels::{MOST_LEVELS, Spellings, merge_levels};
 pub use survey::Surveyed;
 

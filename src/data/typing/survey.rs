@@ -9,8 +9,8 @@ use crate::data::notes::{counted, quoted};
 use crate::data::{DateOrder, DecimalMark, Kind};
 
 /// Anything larger is a gap, like infinity: it would swamp every mean and scale.
-const LARGEST_NUMBER: f64 = 1e30;
-const LOCATED_STRAYS: usize = 3;
+pub const LARGEST_NUMBER: f64 = 1e30;
+pub const LOCATED_STRAYS: usize = 3;
 
 /// Counts of cells. Arrays are indexed by [`DecimalMark`] or [`DateOrder`].
 #[derive(Debug, Default)]
@@ -29,6 +29,22 @@ pub struct Survey {
 }
 
 impl Survey {
+    pub fn merge(&mut self, more: &Self) {
+        self.gaps += more.gaps;
+        self.spelled_gaps += more.spelled_gaps;
+        self.numbers += more.numbers;
+        self.percents += more.percents;
+        self.huge += more.huge;
+        self.dates += more.dates;
+        self.doubtful_dates += more.doubtful_dates;
+        self.dotted_dates += more.dotted_dates;
+        for choice in 0..2 {
+            self.proven_marks[choice] += more.proven_marks[choice];
+            self.doubtful_marks[choice] += more.doubtful_marks[choice];
+            self.proven_orders[choice] += more.proven_orders[choice];
+        }
+    }
+
     #[inline(always)]
     fn add(&mut self, meaning: Meaning, cells: usize) {
         match meaning {
@@ -66,6 +82,16 @@ pub struct Surveyed<'a> {
     meanings: Vec<Meaning>,
     counts: Vec<u32>,
     gaps: &'a Gaps,
+    excerpt: Option<Excerpt>,
+}
+
+/// What a few cells need in order to stand for the column that they were taken from.
+#[derive(Default)]
+pub struct Excerpt {
+    /// The row of each, from 0.
+    pub rows: Vec<usize>,
+    pub filled: usize,
+    pub strays: usize,
 }
 
 #[inline(always)]
@@ -92,11 +118,15 @@ impl<'a> Surveyed<'a> {
         }
         meanings.iter().zip(&counts).for_each(|(&meaning, &count)| survey.add(meaning, count as usize));
         survey.gaps += survey.spelled_gaps;
-        Self { cells, survey, meanings, counts, gaps }
+        Self { cells, survey, meanings, counts, gaps, excerpt: None }
+    }
+
+    pub(super) fn standing_for(self, survey: Survey, excerpt: Excerpt) -> Self {
+        Self { survey, excerpt: Some(excerpt), ..self }
     }
 
     pub fn filled(&self) -> usize {
-        self.cells.cells.len() - self.survey.gaps
+        self.excerpt.as_ref().map_or_else(|| self.cells.cells.len() - self.survey.gaps, |excerpt| excerpt.filled)
     }
 
     pub fn meanings(&self) -> impl Iterator<Item = Meaning> + Clone {
@@ -135,7 +165,8 @@ impl<'a> Surveyed<'a> {
     /// The row, from 1, and the spelling of each cell that passes `test`.
     pub fn locate(&self, test: impl Fn(Meaning) -> bool) -> impl Iterator<Item = (usize, String)> {
         let found = self.meanings().enumerate().filter(move |&(_, meaning)| test(meaning));
-        found.map(|(row, _)| (row + 1, self.cells.spelling(row).into_owned()))
+        let in_file = |row: usize| self.excerpt.as_ref().map_or(row, |excerpt| excerpt.rows[row]);
+        found.map(move |(row, _)| (in_file(row) + 1, self.cells.spelling(row).into_owned()))
     }
 
     /// The filled cells that a numeric or datetime column cannot use.
@@ -144,6 +175,9 @@ impl<'a> Surveyed<'a> {
     }
 
     pub fn count_strays(&self, kind: Kind) -> usize {
+        if let Some(excerpt) = &self.excerpt {
+            return excerpt.strays;
+        }
         match kind {
             Kind::Numeric => self.filled() - self.survey.numbers,
             _ if self.survey.numbers == 0 => self.filled() - self.survey.dates,
@@ -227,7 +261,7 @@ impl<'a> Surveyed<'a> {
     }
 }
 
-fn is_stray(meaning: Meaning, kind: Kind) -> bool {
+pub fn is_stray(meaning: Meaning, kind: Kind) -> bool {
     match meaning {
         Meaning::Gap => false,
         Meaning::Number(number) => kind != Kind::Numeric && moment_from_number(number.written).is_none(),

@@ -16,11 +16,19 @@ use clap::builder::BoolishValueParser;
 use tower_http::cors::CorsLayer;
 
 use super::Problem;
+use super::mirror::REREAD;
 use crate::store::{Digest, Scope, Store, StoreError};
-use keyring::{Credential, Keyring, REREAD};
+use keyring::{Credential, Keyring};
 
-/// The one route that a predict-only token reaches.
-const PREDICTION: &str = "/v1/models/{id}/predict";
+/// The routes that a predict-only token reaches.
+pub const PREDICTION: [&str; 6] = [
+    "/v1/models/{id}/predict",
+    "/v1/models/{id}/invocations",
+    "/v2",
+    "/v2/models/{id}",
+    "/v2/models/{id}/ready",
+    "/v2/models/{id}/infer",
+];
 
 #[derive(Clone, Debug, Args)]
 pub struct Policy {
@@ -48,6 +56,7 @@ pub struct Access {
 /// Probes, the API's description and what signing in needs. None holds any data.
 pub fn is_public(path: &str) -> bool {
     matches!(path, "/healthz" | "/readyz" | "/openapi.json" | "/docs" | "/sign-in" | "/sign-out")
+        || matches!(path, "/v2/health/live" | "/v2/health/ready")
         || path.starts_with("/docs/")
         || path.starts_with("/assets/")
 }
@@ -70,17 +79,12 @@ impl Access {
 
     /// Never returns. While it runs, no request has to wait for the database to learn of a revocation.
     pub async fn keep_current(self) {
-        loop {
-            tokio::time::sleep(REREAD).await;
-            self.refresh().await;
-        }
+        self.keyring.keep_current().await;
     }
 
-    /// Puts a change that was just committed into effect. If that fails the keys soon count as stale.
+    /// Puts a change that was just committed into effect.
     pub(super) async fn refresh(&self) {
-        if let Err(error) = self.keyring.fresh().await {
-            tracing::error!(%error, "cannot read the tokens");
-        }
+        self.keyring.refresh().await;
     }
 
     pub(super) fn cors(&self) -> Option<CorsLayer> {
@@ -114,7 +118,7 @@ impl Access {
         }
         match self.keyring.scope_of(&credential).await.map_err(unreadable)? {
             Some(Scope::Full) => Ok(()),
-            Some(Scope::Predict) if route == Some(PREDICTION) => Ok(()),
+            Some(Scope::Predict) if route.is_some_and(|route| PREDICTION.contains(&route)) => Ok(()),
             Some(Scope::Predict) => Err(only_predicts()),
             None => Err(unknown(&credential)),
         }

@@ -10,6 +10,7 @@ use tower_http::cors::{AllowHeaders, CorsLayer};
 
 use super::text;
 use crate::http::Problem;
+use crate::http::naming::MODEL_ID;
 use crate::http::request_log::REQUEST_ID;
 
 const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
@@ -34,7 +35,7 @@ pub fn cors(allowed: &[HeaderValue]) -> CorsLayer {
         .allow_origin(allowed.to_vec())
         .allow_methods([Method::GET, Method::POST, Method::PUT, Method::DELETE])
         .allow_headers(AllowHeaders::mirror_request())
-        .expose_headers([header::LOCATION, header::RETRY_AFTER, REQUEST_ID])
+        .expose_headers([header::LOCATION, header::RETRY_AFTER, REQUEST_ID, MODEL_ID])
         .max_age(Duration::from_secs(600))
 }
 

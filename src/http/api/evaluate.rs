@@ -10,7 +10,8 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::data::{Roles, Source, fold, quoted};
-use crate::http::extract::{Format, JsonBody, PathId};
+use crate::http::extract::{Format, JsonBody};
+use crate::http::naming::{ModelId, ModelName};
 use crate::http::{Problem, Service};
 use crate::model::ExternalEvaluation;
 
@@ -44,12 +45,12 @@ fn given<'a, D: Deserializer<'a>>(deserializer: D) -> Result<Option<Option<Strin
 ///
 /// The answer has the fields of a model's `evaluation`, and the same for each subgroup.
 #[utoipa::path(
-    post, path = "/v1/models/{id}/evaluate", tag = "models", params(PathId), request_body = EvaluationRequest,
+    post, path = "/v1/models/{id}/evaluate", tag = "models", params(ModelName), request_body = EvaluationRequest,
     responses((status = OK, description = "The evaluation", body = ExternalEvaluation)),
 )]
 async fn evaluate(
     State(service): State<Service>,
-    PathId(id): PathId,
+    ModelId(id): ModelId,
     JsonBody(request): JsonBody<EvaluationRequest>,
 ) -> Result<Json<ExternalEvaluation>, Problem> {
     let (model, dataset) =
@@ -83,12 +84,12 @@ async fn evaluate(
 /// They are out-of-fold, or on the test set if there was one. The columns are `row`, `actual`, `label`,
 /// `probability_CLASS`, and `weight` if rows had weights. 404 for a model that was imported.
 #[utoipa::path(
-    get, path = "/v1/models/{id}/predictions", tag = "models", params(PathId),
+    get, path = "/v1/models/{id}/predictions", tag = "models", params(ModelName),
     responses((status = OK, description = "A row for each row scored", body = String, content_type = "text/csv")),
 )]
 async fn download_predictions(
     State(service): State<Service>,
-    PathId(id): PathId,
+    ModelId(id): ModelId,
 ) -> Result<impl IntoResponse, Problem> {
     let classes = Vec::<String>::deserialize(&service.store.model(id).await?.summary["classes"]);
     let classes = classes.map_err(|_| Problem::internal(format!("the record of model `{id}` is damaged")))?;

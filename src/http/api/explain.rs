@@ -10,7 +10,7 @@ use utoipa_axum::routes;
 use super::predict::Rows;
 use crate::data::{self, DataError, ReadOptions, Source};
 use crate::http::capacity::Gate;
-use crate::http::extract::PathId;
+use crate::http::naming::{ModelId, ModelName};
 use crate::http::upload::{FileBytes, FileForm, Upload};
 use crate::http::{Problem, Service};
 use crate::model::{Dependence, ExplainError, Explanations, InputColumn, Model};
@@ -38,10 +38,10 @@ struct InputColumns {
 ///
 /// Each comes with its kind, its levels or usual range, and a typical value.
 #[utoipa::path(
-    get, path = "/v1/models/{id}/inputs", tag = "models", params(PathId),
+    get, path = "/v1/models/{id}/inputs", tag = "models", params(ModelName),
     responses((status = OK, description = "The columns", body = InputColumns)),
 )]
-async fn get_inputs(State(service): State<Service>, PathId(id): PathId) -> Result<Json<InputColumns>, Problem> {
+async fn get_inputs(State(service): State<Service>, ModelId(id): ModelId) -> Result<Json<InputColumns>, Problem> {
     let model = service.model(id).await?;
     Ok(Json(InputColumns { inputs: service.compute(move || model.inputs()).await? }))
 }
@@ -58,12 +58,12 @@ struct DependenceQuery {
 ///
 /// The mean prediction for the model's background rows when the column is set to each of a range of values.
 #[utoipa::path(
-    get, path = "/v1/models/{id}/dependence", tag = "models", params(PathId, DependenceQuery),
+    get, path = "/v1/models/{id}/dependence", tag = "models", params(ModelName, DependenceQuery),
     responses((status = OK, description = "The mean probabilities at each value", body = Dependence)),
 )]
 async fn get_dependence(
     State(service): State<Service>,
-    PathId(id): PathId,
+    ModelId(id): ModelId,
     Query(query): Query<DependenceQuery>,
 ) -> Result<Json<Dependence>, Problem> {
     let model = service.model(id).await?;
@@ -74,7 +74,7 @@ async fn get_dependence(
 ///
 /// The body is as for a prediction, with at most 100 rows. Each row gets the Shapley value of each column.
 #[utoipa::path(
-    post, path = "/v1/models/{id}/explain", tag = "models", params(PathId, ReadOptions),
+    post, path = "/v1/models/{id}/explain", tag = "models", params(ModelName, ReadOptions),
     request_body(content(
         (Rows = "application/json"), (FileBytes = "application/octet-stream"), (FileForm = "multipart/form-data"),
     )),
@@ -82,12 +82,12 @@ async fn get_dependence(
 )]
 async fn explain(
     State(service): State<Service>,
-    PathId(id): PathId,
+    ModelName(name): ModelName,
     Query(options): Query<ReadOptions>,
     upload: Upload,
 ) -> Result<Json<Explanations>, Problem> {
     let body = upload.into_memory().await?;
-    let (model, mut limits) = (service.model(id).await?, service.limits.clone());
+    let ((_, model), mut limits) = (service.named_model(&name).await?, service.limits.clone());
     let most = model.most_explained_rows();
     limits.max_rows = limits.max_rows.min(most);
     let schema = model.schema().clone();

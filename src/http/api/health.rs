@@ -31,11 +31,15 @@ async fn healthz() -> Json<Health> {
 /// 503 if the database cannot be read or the data folder cannot be written.
 #[utoipa::path(get, path = "/readyz", tag = "health", responses((status = OK, description = "It can", body = Health)))]
 async fn readyz(State(service): State<Service>) -> Result<Json<Health>, Problem> {
+    check_ready(&service).await?;
+    Ok(Json(Health { status: "ok" }))
+}
+
+pub(super) async fn check_ready(service: &Service) -> Result<(), Problem> {
     service.store.check_ready().await.map_err(|error| {
         tracing::error!(%error, "not ready");
         Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the store cannot be used; the server's log says why")
-    })?;
-    Ok(Json(Health { status: "ok" }))
+    })
 }
 
 /// Get metrics for Prometheus

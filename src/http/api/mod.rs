@@ -1,5 +1,6 @@
 //! The routes, a file for each resource. A handler's comment and annotation are its entry in the API's description.
 
+mod aliases;
 mod continuing;
 mod datasets;
 mod evaluate;
@@ -7,6 +8,8 @@ mod events;
 mod experiments;
 mod explain;
 mod health;
+mod inference;
+mod invocations;
 mod models;
 mod predict;
 mod report;
@@ -28,6 +31,9 @@ pub fn routes() -> OpenApiRouter<Service> {
         sweeps::routes,
         models::routes,
         predict::routes,
+        aliases::routes,
+        invocations::routes,
+        inference::routes,
         explain::routes,
         evaluate::routes,
         report::routes,

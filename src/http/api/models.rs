@@ -10,11 +10,12 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{Made, made};
-use crate::http::extract::{PageQuery, PathId};
+use crate::http::extract::PageQuery;
 use crate::http::idempotency::Idempotency;
+use crate::http::naming::{ModelId, ModelName};
 use crate::http::upload::{FileBytes, FileForm, Upload};
 use crate::http::{Problem, Service};
-use crate::store::{Page, PageRequest, SavedModel};
+use crate::store::{Id, Page, PageRequest, SavedModel};
 
 pub fn routes() -> OpenApiRouter<Service> {
     OpenApiRouter::new()
@@ -54,32 +55,41 @@ async fn list_models(State(service): State<Service>, page: PageRequest) -> Resul
 
 /// Get a model's members and evaluation
 #[utoipa::path(
-    get, path = "/v1/models/{id}", tag = "models", params(PathId),
+    get, path = "/v1/models/{id}", tag = "models", params(ModelName),
     responses((status = OK, description = "The model", body = SavedModel)),
 )]
-async fn get_model(State(service): State<Service>, PathId(id): PathId) -> Result<Json<SavedModel>, Problem> {
+async fn get_model(State(service): State<Service>, ModelId(id): ModelId) -> Result<Json<SavedModel>, Problem> {
     Ok(Json(service.store.model(id).await?))
 }
 
 /// Delete a model and its file
+///
+/// 409 while an alias points to it.
 #[utoipa::path(
-    delete, path = "/v1/models/{id}", tag = "models", params(PathId),
+    delete, path = "/v1/models/{id}", tag = "models", params(ModelName),
     responses((status = NO_CONTENT, description = "Deleted")),
 )]
-async fn delete_model(State(service): State<Service>, PathId(id): PathId) -> Result<StatusCode, Problem> {
+async fn delete_model(State(service): State<Service>, ModelName(name): ModelName) -> Result<StatusCode, Problem> {
+    let id = service.model_id(&name).await?;
+    // Another process may have just moved the alias, and the model that it left is not the one that was meant.
+    if name.parse::<Id>().is_err() {
+        let detail =
+            format!("`{name}` is an alias, of the model `{id}`; move or delete the alias, and then use the id");
+        return Err(Problem::new(StatusCode::CONFLICT, detail));
+    }
     service.delete_model(id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 /// Download a model's file
 #[utoipa::path(
-    get, path = "/v1/models/{id}/file", tag = "models", params(PathId),
+    get, path = "/v1/models/{id}/file", tag = "models", params(ModelName),
     responses((
         status = OK, description = "All that is needed to predict",
         body = FileBytes, content_type = "application/octet-stream",
     )),
 )]
-async fn download_model(State(service): State<Service>, PathId(id): PathId) -> Result<impl IntoResponse, Problem> {
+async fn download_model(State(service): State<Service>, ModelId(id): ModelId) -> Result<impl IntoResponse, Problem> {
     let file = tokio::fs::File::open(service.store.model_file(id).await?).await?;
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".to_owned()),

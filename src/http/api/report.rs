@@ -6,7 +6,7 @@ use axum::response::{Html, IntoResponse};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::http::extract::PathId;
+use crate::http::naming::{ModelId, ModelName};
 use crate::http::{Problem, Service};
 use crate::report;
 
@@ -18,10 +18,10 @@ pub fn routes() -> OpenApiRouter<Service> {
 ///
 /// One printable HTML file: rows and events, predictors and gaps, validation, scores, plots and settings.
 #[utoipa::path(
-    get, path = "/v1/models/{id}/report", tag = "models", params(PathId),
+    get, path = "/v1/models/{id}/report", tag = "models", params(ModelName),
     responses((status = OK, description = "The report", body = String, content_type = "text/html")),
 )]
-async fn get_report(State(service): State<Service>, PathId(id): PathId) -> Result<impl IntoResponse, Problem> {
+async fn get_report(State(service): State<Service>, ModelId(id): ModelId) -> Result<impl IntoResponse, Problem> {
     let model = service.model(id).await?;
     let page = service.compute(move || report::html(&model)).await?;
     Ok(([(header::CONTENT_SECURITY_POLICY, report::POLICY)], Html(page)))

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::layout::{Frame, Tab};
 use super::{parts, trial};
 use crate::data::Kind;
-use crate::http::extract::PathId;
+use crate::http::naming::ModelId;
 use crate::http::{Problem, Service};
 use crate::model::{InputColumn, Summary};
 use crate::report::plot::figure;
@@ -25,7 +25,7 @@ const CONTENTS: [(&str, &str); 6] = [
     ("use", "Use it"),
 ];
 
-pub async fn page(State(service): State<Service>, PathId(id): PathId) -> Result<Markup, Problem> {
+pub async fn page(State(service): State<Service>, ModelId(id): ModelId) -> Result<Markup, Problem> {
     let (overview, model) = (service.store.model_overview(id).await?, service.model(id).await?);
     let (summary, mut inputs) = (&model.summary(), model.inputs());
     trial::sort_by_importance(&mut inputs, summary);
@@ -152,7 +152,7 @@ pub struct Chosen {
 
 pub async fn effect(
     State(service): State<Service>,
-    PathId(id): PathId,
+    ModelId(id): ModelId,
     Query(Chosen { column }): Query<Chosen>,
 ) -> Result<Markup, Problem> {
     let model = service.model(id).await?;

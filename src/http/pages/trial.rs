@@ -8,7 +8,8 @@ use serde_json::{Map, Value, json};
 
 use super::{home, parts};
 use crate::data::{self, Kind, ReadOptions, Source};
-use crate::http::extract::{JsonBody, PathId};
+use crate::http::extract::JsonBody;
+use crate::http::naming::ModelId;
 use crate::http::{Problem, Service};
 use crate::model::{Cell, Explanations, InputColumn, Summary};
 use crate::report::plot::{Axis, Pen, Rows};
@@ -73,7 +74,7 @@ fn field(input: &InputColumn) -> Markup {
 /// Answers a row, as a JSON object, with a piece of the page.
 pub async fn why(
     State(service): State<Service>,
-    PathId(id): PathId,
+    ModelId(id): ModelId,
     JsonBody(row): JsonBody<Map<String, Value>>,
 ) -> Result<Markup, Problem> {
     let (model, limits) = (service.model(id).await?, service.limits.clone());
