@@ -32,7 +32,7 @@ impl Destination {
         if is_named_as_folder || path.metadata().is_ok_and(|found| !found.is_file()) {
             return Err(refuse("this is a folder or a device; give a file's name".into()));
         }
-        let unwritable = |error: io::Error| refuse(format!("its folder cannot be written: {}", error.kind()));
+        let unwritable = |error: io::Error| refuse(format!("its folder cannot be written: {error}"));
         let destination = Self { path: path.into(), real: resolve(path).map_err(unwritable)? };
         if taken.contains(&destination.real) {
             return Err(refuse("it would overwrite another file of this command; choose another name".into()));

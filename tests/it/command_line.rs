@@ -83,7 +83,7 @@ fn a_mistake_is_named_has_its_code_and_harms_no_file() {
         (vec!["fit", "table.csv", "--target", "Diagnosis"], 2, "Diagnosis"),
         (with_params(r#"{"cxpb": 2}"#), 2, "cxpb"),
         (with_params(r#"{"test_dataset_id": "x"}"#), 2, "--test"),
-        (fit(&["--read", r#"{"missing": "malignant"}"#]), 3, "one class"),
+        (fit(&["--read", r#"{"missing": "malignant"}"#]), 2, "one class"),
         (fit(&["--time-limit", "0"]), 2, "time_limit_s"),
         (fit(&["--out", "./table.csv"]), 2, "overwrite"),
         (fit(&["--report", "settings.json"]), 2, "overwrite"),
