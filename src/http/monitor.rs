@@ -13,6 +13,7 @@ use prometheus_client::registry::Registry;
 
 use super::capacity::Capacity;
 use super::{Problem, Service};
+use crate::compute::MemoryFigures;
 use crate::evolve::tally;
 use crate::store::Status;
 
@@ -60,6 +61,7 @@ pub async fn report(service: &Service) -> Result<String, Problem> {
         service.monitor.durations.clone(),
     );
     ours.register("model_cache_bytes", "Memory held by loaded models", ConstGauge::new(service.cached_model_bytes()));
+    register_memory(ours, service.memory.figures());
     register_queue(ours, &counts);
     register_learners(ours);
     register_capacity(ours, &service.capacity);
@@ -80,6 +82,16 @@ fn register_queue(registry: &mut Registry, counts: &[(String, i64)]) {
     let zeros = Status::ALL.map(|status| (status.name(), 0));
     let counts = zeros.into_iter().chain(counts.iter().map(|(status, count)| (status.as_str(), *count)));
     registry.register("experiments", "Experiments in the store; those queued are the queue", gauges("status", counts));
+}
+
+fn register_memory(registry: &mut Registry, figures: MemoryFigures) {
+    for (name, help, bytes) in [
+        ("memory_budget_bytes", "Memory for training and loaded models", figures.budget),
+        ("memory_reserved_bytes", "Memory that the running searches cannot do without", figures.reserved),
+        ("learner_memory_bytes", "Memory held by the models of the running searches", figures.learners),
+    ] {
+        registry.register(name, help, ConstGauge::new(bytes as i64));
+    }
 }
 
 fn register_learners(registry: &mut Registry) {

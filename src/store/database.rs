@@ -4,6 +4,7 @@
 use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -69,10 +70,27 @@ impl Database {
         Ok(self.writer.begin_with("BEGIN IMMEDIATE").await?)
     }
 
-    /// Empties the write-ahead log, which still holds copies of what was deleted.
+    /// Empties the write-ahead log, which still holds copies of what was deleted. While a long reader such as a
+    /// backup needs the log, that is tried again in the background: waiting would hold up every write.
     pub async fn forget_deleted(&self) -> Result<()> {
-        sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)").execute(&self.writer).await?;
+        if !self.empty_log().await? {
+            let database = self.clone();
+            tokio::spawn(async move {
+                while let Ok(false) = database.empty_log().await {
+                    tokio::time::sleep(Duration::from_secs(2)).await;
+                }
+            });
+        }
         Ok(())
+    }
+
+    async fn empty_log(&self) -> Result<bool> {
+        let mut writer = self.writer.acquire().await?;
+        // Its settings must not outlive this call, however the call ends.
+        writer.close_on_drop();
+        sqlx::query("PRAGMA busy_timeout = 100").execute(&mut *writer).await?;
+        let is_busy: i64 = sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(&mut *writer).await?;
+        Ok(is_busy == 0)
     }
 
     /// Writes the database as it stands to a new private file, without holding up its writer.

@@ -292,6 +292,23 @@ async fn deleting_a_dataset_leaves_nothing_of_it_or_of_its_checkpoints() {
 }
 
 #[tokio::test]
+async fn the_log_is_emptied_after_a_reader_that_held_it() {
+    let fixture = Fixture::new().await;
+    let log_bytes = || fixture.folder.path().join("menagerie.db-wal").metadata().unwrap().len();
+    let mut reader = fixture.store.database.reader().begin().await.unwrap();
+    sqlx::query("SELECT 1 FROM datasets").fetch_all(&mut *reader).await.unwrap();
+    fixture.store.delete_dataset(fixture.dataset.id).await.unwrap();
+    assert!(log_bytes() > 0);
+    reader.rollback().await.unwrap();
+    let emptied = async {
+        while log_bytes() > 0 {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), emptied).await.unwrap();
+}
+
+#[tokio::test]
 async fn a_test_dataset_is_in_use_too() {
     let fixture = Fixture::new().await;
     let (store, Dataset { options, profile, .. }) = (&fixture.store, &fixture.dataset);

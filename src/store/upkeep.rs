@@ -87,6 +87,8 @@ impl Store {
         }
         self.clear_stashes().await?;
         self.forget_dead_processes().await?;
+        // A crash may have cut a deletion short.
+        self.database.forget_deleted().await?;
         self.blobs.lay_ballast().await;
         Ok(removed)
     }
