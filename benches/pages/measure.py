@@ -5,6 +5,7 @@ Usage: python3 benches/pages/measure.py target/release/menagerie [WIDE_TABLE TAR
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import tempfile
@@ -23,13 +24,19 @@ CHEAP = {"preset": "classic", "learners": ["naive_bayes"], "population_size": 4,
 
 
 class Client:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, server_pid: int) -> None:
         self.url = url
+        self.server_pid = server_pid
         self.opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def fetch(self, path: str, body: bytes | None = None) -> bytes:
         with self.opener.open(self.url + path, body) as response:
             return response.read()
+
+    def server_cpu_s(self) -> float:
+        """User and system time, which other work on the machine hardly changes."""
+        fields = Path(f"/proc/{self.server_pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def upload(self, table: Path) -> str:
         return json.loads(self.fetch("/v1/datasets", table.read_bytes()))["id"]
@@ -52,7 +59,7 @@ def serving(binary: Path) -> Iterator[Client]:
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
             try:
                 assert server.stdout
-                yield Client(server.stdout.readline().split()[-1])
+                yield Client(server.stdout.readline().split()[-1], server.pid)
             finally:
                 server.terminate()
 
@@ -90,14 +97,15 @@ def fill_wide(client: Client, table: Path, target: str) -> dict[str, str]:
 
 
 def measure(client: Client, pages: dict[str, str]) -> None:
-    print("| Page | First, ms | Median, ms | kB |\n|---|---|---|---|")
+    print("| Page | First, ms | Median, ms | Server CPU, ms | kB |\n|---|---|---|---|---|")
     for name, path in pages.items():
-        times = []
+        times, cpu_before = [], client.server_cpu_s()
         for _ in range(REQUESTS):
             started = time.perf_counter()
             size = len(client.fetch(path))
             times.append(1e3 * (time.perf_counter() - started))
-        print(f"| {name} | {times[0]:.1f} | {statistics.median(times):.1f} | {size / 1e3:.0f} |")
+        cpu = 1e3 * (client.server_cpu_s() - cpu_before) / REQUESTS
+        print(f"| {name} | {times[0]:.1f} | {statistics.median(times):.1f} | {cpu:.1f} | {size / 1e3:.0f} |")
 
 
 def main() -> None:
