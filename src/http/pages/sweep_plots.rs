@@ -126,7 +126,7 @@ impl<'a> Results<'a> {
             |effect: &Effect| effect.levels.iter().map(|level| words::setting(&level.value)).collect::<Vec<_>>();
         let table = shaded_table((&down.setting, &names(down)), (&across.setting, &names(across)), shade);
         let title = html! { code { (down.setting) } " with " code { (across.setting) } };
-        figure(title, "The mean score of each pair of values. A deeper shade is better.", table)
+        figure(title, "The mean score of each pair of values. A stronger blue is better.", table)
     }
 
     pub fn against_time(&self) -> Markup {

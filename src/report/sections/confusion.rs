@@ -64,7 +64,7 @@ fn of_many(summary: &Summary) -> Markup {
     html! {
         (shaded_table(("True class", &names), ("Predicted", &names), shade))
         p.quiet {
-            "Each row gets its likeliest class. The diagonal is right; a deeper shade is a larger share of the true class."
+            "Each row gets its likeliest class. The diagonal is right; a stronger blue is a larger share of the true class."
             @if shown.len() < summary.classes.len() { " Only the " (shown.len()) " commonest classes are shown." }
         }
     }
