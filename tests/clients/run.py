@@ -15,13 +15,14 @@ import numpy as np
 import pandas as pd
 import requests
 import tritonclient.http as triton
-from mlflow.utils.proto_json_utils import dump_input_data
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
-# mlserver's own __init__ imports its whole server. Its codecs need only the package to exist.
-SPECIFICATION = importlib.util.find_spec("mlserver")
-assert SPECIFICATION is not None
-sys.modules["mlserver"] = importlib.util.module_from_spec(SPECIFICATION)
+# Each of these imports its whole server in its __init__. Its encoders need only the package to exist.
+for package in ["mlflow", "mlserver"]:
+    specification = importlib.util.find_spec(package)
+    assert specification is not None
+    sys.modules[package] = importlib.util.module_from_spec(specification)
+dump_input_data = importlib.import_module("mlflow.utils.proto_json_utils").dump_input_data
 PandasCodec = importlib.import_module("mlserver.codecs").PandasCodec
 InferenceResponse = importlib.import_module("mlserver.types").InferenceResponse
 
@@ -95,20 +96,21 @@ def check_triton(server: Server, frame: pd.DataFrame, expected: pd.DataFrame) ->
     assert [one["name"] for one in metadata["inputs"]] == list(frame)
     assert [one["name"] for one in metadata["outputs"]] == ["label", *COLUMNS, "probabilities"]
 
+    # `infer` writes into the headers that it is given, so each call gets a copy.
     for integers in ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "float32"]:
         inputs = [tensor(name, cells.to_numpy(), True) for name, cells in frame.astype({"visits": integers}).items()]
-        result = client.infer("risk", inputs, headers=headers)
+        result = client.infer("risk", inputs, headers=dict(headers))
         found = result.as_numpy("label").ravel(), result.as_numpy("probabilities")
         assert_same(f"tritonclient, binary, with {integers}", *found, expected)
 
     inputs = [tensor(name, cells.to_numpy().reshape(-1, 1), False) for name, cells in frame.items()]
     outputs = [triton.InferRequestedOutput(name, binary_data=name == COLUMNS[1]) for name in ["label", *COLUMNS]]
-    result = client.infer("risk", inputs, outputs=outputs, headers=headers, response_compression_algorithm="gzip")
+    result = client.infer("risk", inputs, outputs=outputs, headers=dict(headers), response_compression_algorithm="gzip")
     shares = np.hstack([result.as_numpy(name) for name in COLUMNS])
     assert_same("tritonclient, JSON, with chosen outputs", result.as_numpy("label").ravel(), shares, expected)
 
     try:
-        client.infer("risk", inputs[1:], headers=headers)
+        client.infer("risk", inputs[1:], headers=dict(headers))
     except InferenceServerException as error:
         assert error.message().startswith("the model needs columns"), error
     else:

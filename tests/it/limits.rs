@@ -255,7 +255,9 @@ fn a_client_that_never_reads_is_cut_off_and_its_answer_freed() {
     let rows = many_biopsies(400);
     let mut stream = begin(&server, &(post_head(&format!("{}/predict", server.train()), rows.len()) + &rows));
     assert_eq!(status(&mut stream), 200);
-    eventually(|| metric(&server, "menagerie_body_memory_bytes") == 0.0);
+    // The one that is left asks for the metrics.
+    eventually(|| used(&server, "connections") == 1.0);
+    assert_eq!(metric(&server, "menagerie_body_memory_bytes"), 0.0);
     let mut rest = Vec::new();
     let _ = stream.read_to_end(&mut rest);
     assert!(!rest.ends_with(b"]}"));
