@@ -41,9 +41,10 @@ fn a_data_folder_of_each_version_answers_as_it_did_and_can_be_worked_in() {
         for (path, answer) in recorded["answers"].as_object().unwrap() {
             assert!(contains(&server.get(path).answer(200), answer), "{path} of {folder:?}");
         }
-        let predicted = server.predict(&text(&recorded["model"]), &text(&recorded["rows"])).answer(200);
+        let model = format!("/v1/models/{}", text(&recorded["model"]));
+        let predicted = server.predict(&model, &text(&recorded["rows"])).answer(200);
         assert!(contains(&predicted["predictions"], &recorded["predictions"]), "{predicted}");
-        server.get(&format!("/v1/models/{}/predictions", text(&recorded["model"]))).expect(200);
+        server.get(&format!("{model}/predictions")).expect(200);
         server.model_of(&server.submit(&recorded["settings"]));
     }
 }
