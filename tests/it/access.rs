@@ -47,7 +47,10 @@ fn every_route_and_page_with_data_needs_a_full_token_and_only_prediction_takes_l
         assert_eq!(request().expect(401).headers()["www-authenticate"], "Bearer");
         request().bearer_auth("open-sesam").problem(401, "wrong");
         request().bearer_auth(text(&revoked["token"])).problem(401, "revoked");
-        request().header("cookie", "menagerie_session=open-sesame").problem(401, "session");
+        let takes_sessions = !path.starts_with("/v1/tokens");
+        request()
+            .header("cookie", "menagerie_session=open-sesame")
+            .problem(if takes_sessions { 401 } else { 403 }, "session");
         match path.as_str() {
             "/v2" => drop(request().bearer_auth(text(&predicts["token"])).expect(200)),
             "/v1/models/{id}/predict"
@@ -59,7 +62,7 @@ fn every_route_and_page_with_data_needs_a_full_token_and_only_prediction_takes_l
         }
         request().header("accept", "text/html").expect(401);
         request().header("cookie", &cookie).header("origin", "https://example.test").problem(403, "Origin");
-        let in_session = (!path.starts_with("/v1/tokens")).then(|| request().header("cookie", &cookie));
+        let in_session = takes_sessions.then(|| request().header("cookie", &cookie));
         for allowed in in_session.into_iter().chain([request().bearer_auth("open-sesame")]) {
             let status = allowed.send().unwrap().status();
             assert!(status != 401 && status != 403 && !status.is_server_error(), "{method} {path}: {status}");

@@ -10,8 +10,8 @@ fn a_test_dataset_gives_the_same_evaluation_as_evaluating_on_it_afterwards() {
     let training = server.upload(&lines[..500].join("\n"));
     let test = server.upload(&[&lines[..1], &lines[500..]].concat().join("\n"));
     let model = server.model_of(&server.submit(&with(quick(&training), json!({"test_dataset_id": test}))));
-    let own = server.get(&format!("/v1/models/{model}")).answer(200)["evaluation"].take();
-    let later = server.post(&format!("/v1/models/{model}/evaluate")).json(&json!({"dataset_id": test})).answer(200);
+    let own = server.get(&model).answer(200)["evaluation"].take();
+    let later = server.post(&format!("{model}/evaluate")).json(&json!({"dataset_id": test})).answer(200);
     assert_eq!((&own["method"], &own["rows"]), (&json!("test_dataset"), &json!(200)));
     assert_eq!(own["confusion"], later["confusion"]);
     assert_eq!(own["metrics"]["log_loss"]["value"], later["metrics"]["log_loss"]["value"]);
