@@ -29,7 +29,7 @@ def generated(name: str, rows: int, x: np.ndarray, odds: np.ndarray, random: np.
 def noise(count: int) -> Iterator[Split]:
     """300 rows of 5, 10 or 20 columns, with classes of even or of 27 to 73 shares."""
     for seed in range(count):
-        random = np.random.default_rng([0, seed])
+        random = np.random.default_rng([2, seed])
         x = random.standard_normal(([5, 10, 20][seed % 3], 400)).round(3)
         yield generated(f"noise.{seed}", 300, x, np.full(400, -(seed % 2)), random)
 

@@ -18,7 +18,7 @@ use super::records::{Records, Scored};
 use super::settings::Resplit;
 use super::task::Task;
 use super::training::{Race, Split};
-use super::{Params, SettingsError, founders, local_search, timing, winner};
+use super::{Params, SettingsError, estimate, founders, local_search, timing, winner};
 use crate::compute::{Generator, Stop, TrainingPool};
 use crate::data::{DataError, Labelled, Limits, ReadOptions, Source};
 
@@ -138,7 +138,7 @@ impl Search {
         let Some((population, tally)) = bred else { return Ok(None) };
         let population = self.viable(population)?;
         if self.generation == 0 && self.params().resplit == Resplit::Folds {
-            self.blind = self.founders_mean().filter(|_| self.params().folds > 1);
+            self.blind = estimate::blind_mean(&self.lab.archive, &self.founders).filter(|_| self.params().folds > 1);
             self.founders.clear();
         }
         let summary = self.evaluate(population, &tally, &mut random);
@@ -158,7 +158,7 @@ impl Search {
         }
         let searched_s = self.stop.seconds_since(self.started);
         let choice = self.lab.pool.install(|| self.choose());
-        let blind = self.blind.take().or_else(|| self.founders_mean());
+        let blind = self.blind.take().or_else(|| estimate::blind_mean(&self.lab.archive, &self.founders));
         let (model, held_out) = winner::conclude(&self.lab, &choice, blind.as_ref(), self.started, &self.stop)?;
         tracing::debug!(
             searched_s,
@@ -181,13 +181,6 @@ impl Search {
         let deadline =
             timing::seconds_before_test(&self.lab, genomes(&self.population)).map(|span| self.started + span);
         (self.stop, self.final_stop) = (self.stop.until(deadline), self.final_stop.until(deadline));
-    }
-
-    /// The mean prediction of the founders, if they are trained on this split.
-    fn founders_mean(&self) -> Option<Probabilities> {
-        let archive = &self.lab.archive;
-        let trained = Genome(self.founders.iter().filter(|gene| archive.has(gene)).cloned().collect());
-        (!trained.0.is_empty()).then(|| archive.mix(&trained.shares()))
     }
 
     fn choose(&self) -> Choice {
