@@ -1,7 +1,8 @@
 """Checks the reported scores against what the models then do on new rows.
 
 `write` makes three suites: pure noise, a known signal, and fresh splits of a real suite. Run each with the suite
-benchmark and `--jsonl`, and give those files to `report`.
+benchmark and `--jsonl`, and give those files to `report`. Coverage means nothing for the real suite, whose test sets
+are too small to stand for the truth.
 """
 
 import argparse
