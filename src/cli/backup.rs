@@ -4,21 +4,21 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::Result;
-use super::folder::DataFolder;
+use super::{Result, folder};
+use crate::store::Location;
 
 #[derive(Debug, Args)]
 pub struct Backup {
     /// A folder that does not exist yet. To restore, give it to `serve` as --data-dir
     destination: PathBuf,
     #[command(flatten)]
-    folder: DataFolder,
+    location: Location,
 }
 
 impl Backup {
     pub fn run(self) -> Result {
         let destination = self.destination.display();
-        self.folder.visit(async |store| {
+        folder::visit(&self.location, async |store| {
             let backup = store.back_up(&self.destination).await;
             let backup = backup.map_err(|error| format!("no backup was made in {destination}: {error}"))?;
             println!("Copied the database and {} files to {destination}", backup.files);

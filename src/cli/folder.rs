@@ -1,36 +1,27 @@
-//! The data folder, as the commands that work on one are told of it.
-
-use std::path::PathBuf;
-
-use clap::Args;
+//! Opens the store for a command, and names the data folder in an error that is about it.
 
 use super::{Result, about};
-use crate::store::Store;
+use crate::store::{Location, Store, StoreError};
 
-#[derive(Debug, Args)]
-pub struct DataFolder {
-    /// Where datasets, experiments and models are kept
-    #[arg(long = "data-dir", env = "MENAGERIE_DATA_DIR", default_value = "menagerie-data", value_name = "DIR")]
-    #[arg(global = true)]
-    pub path: PathBuf,
+/// Creates what is absent.
+pub async fn open(location: &Location) -> Result<Store> {
+    Ok(Store::open(location.clone()).await.map_err(placed(location))?)
 }
 
-impl DataFolder {
-    /// Creates it if it is absent.
-    pub async fn open(&self) -> Result<Store> {
-        Ok(Store::open(&self.path).await.map_err(about(&self.path))?)
+/// Does `work` on a store that a server has made, and may be using. A mistyped path must not pass for an empty one.
+pub fn visit(location: &Location, work: impl AsyncFnOnce(&Store) -> Result) -> Result {
+    let folder = &location.folder;
+    if location.database.is_none() && !Store::exists_in(folder).map_err(about(folder))? {
+        return Err(about(folder)("no server has kept its data here; see --data-dir").into());
     }
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let store = Store::visit(location.clone()).await.map_err(placed(location))?;
+        let result = work(&store).await;
+        store.close().await;
+        result
+    })
+}
 
-    /// Does `work` on a folder that a server has made, and may be using. A mistyped path must not pass for an empty one.
-    pub fn visit(&self, work: impl AsyncFnOnce(&Store) -> Result) -> Result {
-        if !Store::exists_in(&self.path).map_err(about(&self.path))? {
-            return Err(about(&self.path)("no server has kept its data here; see --data-dir").into());
-        }
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let store = Store::visit(&self.path).await.map_err(about(&self.path))?;
-            let result = work(&store).await;
-            store.close().await;
-            result
-        })
-    }
+fn placed(location: &Location) -> impl Fn(StoreError) -> String {
+    move |error| if location.database.is_some() { error.to_string() } else { about(&location.folder)(error) }
 }

@@ -2,6 +2,7 @@
 
 mod backup;
 mod console;
+mod daemon;
 mod demo;
 mod destination;
 mod exit;
@@ -14,6 +15,7 @@ mod progress;
 mod serve;
 mod summary;
 mod token;
+mod worker;
 
 use std::fmt::Display;
 use std::path::Path;
@@ -32,6 +34,8 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + 
 enum Command {
     /// Run the HTTP service and its workers
     Serve(Box<serve::Serve>),
+    /// Run experiments from a server's queue, with no API
+    Worker(Box<worker::Work>),
     /// Make, list and revoke a server's tokens
     Token(token::Token),
     /// Copy a server's data, even while it runs
@@ -57,9 +61,14 @@ struct Reading {
 
 pub fn main() -> ExitCode {
     let command = Command::parse();
-    logs::start(if let Command::Serve(serve) = &command { serve.log_format } else { logs::LogFormat::Text });
+    logs::start(match &command {
+        Command::Serve(serve) => serve.daemon.log_format,
+        Command::Worker(work) => work.daemon.log_format,
+        _ => logs::LogFormat::Text,
+    });
     let result = match command {
         Command::Serve(serve) => serve.run(),
+        Command::Worker(work) => work.run(),
         Command::Backup(backup) => backup.run(),
         Command::Token(token) => token.run(),
         Command::Fit(fit) => fit.run(),

@@ -1,18 +1,17 @@
-//! `menagerie token`: manages tokens straight in the data folder, so it needs none itself.
+//! `menagerie token`: manages tokens straight in the store, so it needs none itself.
 //! A running server sees the change.
 
 use clap::{Args, Subcommand};
 
-use super::Result;
-use super::folder::DataFolder;
-use crate::store::{Scope, Store, TokenName};
+use super::{Result, folder};
+use crate::store::{Location, Scope, Store, StoreError, TokenName};
 
 #[derive(Debug, Args)]
 pub struct Token {
     #[command(subcommand)]
     action: Action,
     #[command(flatten)]
-    folder: DataFolder,
+    location: Location,
 }
 
 #[derive(Debug, Subcommand)]
@@ -37,7 +36,7 @@ enum Action {
 
 impl Token {
     pub fn run(self) -> Result {
-        self.folder.visit(async |store| self.action.run(store).await)
+        folder::visit(&self.location, async |store| self.action.run(store).await)
     }
 }
 
@@ -69,7 +68,11 @@ impl Action {
 pub async fn issue_first(store: &Store) -> Result<Option<String>> {
     let credentials = store.credentials().await?;
     if !credentials.ever_issued {
-        return Ok(Some(store.issue_token(&"first".to_owned().try_into()?, Scope::Full).await?.token));
+        return match store.issue_token(&"first".to_owned().try_into()?, Scope::Full).await {
+            // A replica that started at the same moment has made it.
+            Err(StoreError::Conflict(_)) => Ok(None),
+            issued => Ok(Some(issued?.token)),
+        };
     }
     if !credentials.tokens.values().any(|scope| *scope == Scope::Full) {
         tracing::warn!("there is no full token; `menagerie token create NAME` makes one");

@@ -1,20 +1,22 @@
 //! A copy in memory of a small part of the store, so that consulting it costs no query.
-//! It is renewed every second, and at once when it lacks what is looked for.
+//! It is renewed on a notice, every second in any case, and at once when it lacks what is looked for.
 
 use std::ops::Deref;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 
-use crate::store::{Store, StoreError};
+use crate::store::{Notice, Store, StoreError};
 
 /// How often the copy is renewed, and so how long another process's change can go unseen.
 pub const REREAD: Duration = Duration::from_secs(1);
 
 /// A copy this old is not believed.
 const STALE: Duration = Duration::from_secs(4);
+/// The same for a database on another machine, whose restart should not hold up predictions.
+const STALE_IF_SHARED: Duration = Duration::from_secs(30);
 
 /// The least time between readings, which bounds the work that looking for absent things can cause.
 const SPACING: Duration = Duration::from_millis(20);
@@ -22,6 +24,8 @@ const SPACING: Duration = Duration::from_millis(20);
 pub trait Mirrored: Sized {
     /// For the log.
     const WHAT: &'static str;
+    /// Tells that the copy is out of date.
+    const CHANGED: Notice;
 
     fn reread(&self, store: &Store) -> impl Future<Output = Result<Self, StoreError>> + Send;
 }
@@ -73,8 +77,8 @@ impl<T: Mirrored> Mirror<T> {
 
     /// What is not found is looked for afresh, since another process may have just made it.
     pub async fn find<U>(&self, look: impl Fn(&T) -> Option<U>) -> Result<Option<U>, StoreError> {
-        let latest = self.latest();
-        if latest.began_at.is_some_and(|began_at| began_at.elapsed() < STALE)
+        let (latest, stale) = (self.latest(), if self.store.is_shared() { STALE_IF_SHARED } else { STALE });
+        if latest.began_at.is_some_and(|began_at| began_at.elapsed() < stale)
             && let Some(found) = look(&latest.value)
         {
             return Ok(Some(found));
@@ -91,8 +95,9 @@ impl<T: Mirrored> Mirror<T> {
 
     /// Never returns. While it runs, no request has to wait for the database to learn of a change.
     pub async fn keep_current(&self) {
+        let mut changed = self.store.subscribe(T::CHANGED);
         loop {
-            sleep(REREAD).await;
+            changed.wait(REREAD).await;
             self.refresh().await;
         }
     }
@@ -106,6 +111,7 @@ mod tests {
 
     impl Mirrored for Tokens {
         const WHAT: &'static str = "tokens";
+        const CHANGED: Notice = Notice::Credentials;
 
         async fn reread(&self, store: &Store) -> Result<Self, StoreError> {
             Ok(Self(store.credentials().await?.tokens.len()))

@@ -13,6 +13,7 @@ mod naming;
 mod openapi;
 mod pages;
 mod patience;
+pub mod probes;
 mod problem;
 mod python_json;
 mod request_log;

@@ -58,6 +58,10 @@ impl<K: Copy + Eq + Hash, V> ModelCache<K, V> {
         self.entries().by_key.values().filter_map(Entry::bytes).sum()
     }
 
+    pub fn keys(&self) -> Vec<K> {
+        self.entries().by_key.keys().copied().collect()
+    }
+
     pub fn remove(&self, key: K) {
         self.entries().by_key.remove(&key);
     }

@@ -13,9 +13,11 @@ use prometheus_client::registry::Registry;
 
 use super::capacity::Capacity;
 use super::{Problem, Service};
-use crate::compute::MemoryFigures;
+use crate::compute::{Memory, MemoryFigures};
 use crate::evolve::tally;
-use crate::store::Status;
+use crate::store::{Status, Store};
+
+pub const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 const BUCKET_SECONDS: [f64; 12] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0];
 
@@ -49,10 +51,7 @@ impl Monitor {
 /// Every metric, as OpenMetrics text.
 pub async fn report(service: &Service) -> Result<String, Problem> {
     let counts = service.store.experiment_counts().await?;
-    let mut registry = Registry::default();
-    if let Some(bytes) = resident_bytes() {
-        registry.register("process_resident_memory_bytes", "Memory in use", ConstGauge::new(bytes));
-    }
+    let mut registry = of_process();
     let ours = registry.sub_registry_with_prefix("menagerie");
     ours.register("http_requests", "Requests answered", service.monitor.requests.clone());
     ours.register(
@@ -62,11 +61,34 @@ pub async fn report(service: &Service) -> Result<String, Problem> {
     );
     ours.register("model_cache_bytes", "Memory held by loaded models", ConstGauge::new(service.cached_model_bytes()));
     register_memory(ours, service.memory.figures());
-    register_queue(ours, &counts);
+    register_queue(ours, &Status::ALL, &counts);
     register_learners(ours);
     register_capacity(ours, &service.capacity);
+    encode(&registry)
+}
+
+/// The metrics of a process that only trains.
+pub async fn report_of_worker(store: &Store, memory: &Memory) -> Result<String, Problem> {
+    let counts = store.unfinished_counts().await?;
+    let mut registry = of_process();
+    let ours = registry.sub_registry_with_prefix("menagerie");
+    register_memory(ours, memory.figures());
+    register_queue(ours, &[Status::Queued, Status::Running], &counts);
+    register_learners(ours);
+    encode(&registry)
+}
+
+fn of_process() -> Registry {
+    let mut registry = Registry::default();
+    if let Some(bytes) = resident_bytes() {
+        registry.register("process_resident_memory_bytes", "Memory in use", ConstGauge::new(bytes));
+    }
+    registry
+}
+
+fn encode(registry: &Registry) -> Result<String, Problem> {
     let mut report = String::new();
-    text::encode(&mut report, &registry).map_err(Problem::internal)?;
+    text::encode(&mut report, registry).map_err(Problem::internal)?;
     Ok(report)
 }
 
@@ -78,9 +100,9 @@ fn gauges<'a>(label: &'static str, values: impl IntoIterator<Item = (&'a str, i6
     family
 }
 
-fn register_queue(registry: &mut Registry, counts: &[(String, i64)]) {
-    let zeros = Status::ALL.map(|status| (status.name(), 0));
-    let counts = zeros.into_iter().chain(counts.iter().map(|(status, count)| (status.as_str(), *count)));
+fn register_queue(registry: &mut Registry, statuses: &[Status], counts: &[(String, i64)]) {
+    let zeros = statuses.iter().map(|status| (status.name(), 0));
+    let counts = zeros.chain(counts.iter().map(|(status, count)| (status.as_str(), *count)));
     registry.register("experiments", "Experiments in the store; those queued are the queue", gauges("status", counts));
 }
 

@@ -8,11 +8,11 @@ use axum::http::request::Parts;
 use axum::http::{HeaderName, StatusCode};
 use utoipa::IntoParams;
 
-use super::mirror::Mirrored;
+use super::mirror::{Mirrored, REREAD};
 use super::{Problem, Service};
 use crate::data::quoted;
 use crate::model::Model;
-use crate::store::{Id, Store, StoreError};
+use crate::store::{Id, Notice, Store, StoreError};
 
 /// Says which model answered, since an alias can move.
 pub const MODEL_ID: HeaderName = HeaderName::from_static("x-model-id");
@@ -22,6 +22,7 @@ pub struct Aliases(HashMap<String, Id>);
 
 impl Mirrored for Aliases {
     const WHAT: &'static str = "aliases";
+    const CHANGED: Notice = Notice::Aliases;
 
     async fn reread(&self, store: &Store) -> Result<Self, StoreError> {
         store.alias_targets().await.map(Self)
@@ -57,9 +58,20 @@ impl FromRequestParts<Service> for ModelId {
 }
 
 impl Service {
-    /// Never returns.
-    pub async fn keep_aliases_current(self) {
-        self.aliases.keep_current().await;
+    /// Follows what other processes do to aliases and models. Never returns.
+    pub async fn keep_names_current(self) {
+        tokio::join!(self.aliases.keep_current(), self.evict_deleted_models());
+    }
+
+    async fn evict_deleted_models(&self) {
+        let mut deletions = self.store.subscribe(Notice::ModelDeleted);
+        loop {
+            deletions.wait(REREAD).await;
+            match self.store.deleted_among(self.models.keys()).await {
+                Ok(deleted) => deleted.into_iter().for_each(|id| self.models.remove(id)),
+                Err(error) => tracing::error!(%error, "cannot look for deleted models"),
+            }
+        }
     }
 
     pub(super) async fn model_id(&self, name: &str) -> Result<Id, Problem> {

@@ -93,11 +93,12 @@ impl From<StoreError> for Problem {
             StoreError::Conflict(_) | StoreError::LeaseLost => Self::new(StatusCode::CONFLICT, error),
             StoreError::KeyTaken => Self::unprocessable(error),
             StoreError::QueueFull { .. } => Self::new(StatusCode::TOO_MANY_REQUESTS, error),
-            StoreError::Database(_) if error.is_overload() => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
+            StoreError::Database(_) if error.is_unavailable() => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
             StoreError::BadCursor => Self::bad_request(error),
             StoreError::Full => Self { status: StatusCode::INSUFFICIENT_STORAGE, ..Self::internal(error) },
             StoreError::Io(_)
             | StoreError::Database(_)
+            | StoreError::DatabaseUrl(_)
             | StoreError::Migration(_)
             | StoreError::Damaged(_)
             | StoreError::DamagedFile { .. } => Self::internal(error),

@@ -39,7 +39,7 @@ pub struct Service {
     pub(super) memory: Memory,
     /// Ends event streams, which would otherwise hold the server open.
     pub(super) shutdown: CancellationToken,
-    models: Arc<ModelCache<Id, Model>>,
+    pub(super) models: Arc<ModelCache<Id, Model>>,
     /// By model and leader: the paired difference in their sweep's metric, if they have one.
     pub(super) differences: Arc<ModelCache<(Id, Id), Option<Estimate>>>,
 }
@@ -86,7 +86,9 @@ impl Service {
         let dataset = self.dataset_named_in(&settings).await?;
         let params = Params::resolve(settings, &dataset.profile)?;
         dataset.profile.check_target(&params.target, &self.limits)?;
-        Footprint::within(&self.memory, &params, &dataset.profile)?;
+        if let Some(memory) = self.memory_of_workers() {
+            Footprint::within(&memory, &params, &dataset.profile)?;
+        }
         self.check_test_set(&params, &dataset.profile).await?;
         Ok(self.store.submit(dataset.id, &params).await?)
     }
@@ -95,12 +97,14 @@ impl Service {
         check_name(request.name.as_deref().unwrap_or_default())?;
         check_sweep_size(&request)?;
         let Dataset { id, profile, .. } = self.dataset_named_in(&request.base).await?;
-        let (limits, memory) = (self.limits.clone(), self.memory.clone());
+        let (limits, memory) = (self.limits.clone(), self.memory_of_workers());
         let plan = spawn_blocking(move || {
             let plan = request.plan(&profile)?;
             profile.check_target(&plan.points[0].params.target, &limits)?;
-            for point in &plan.points {
-                Footprint::within(&memory, &point.params, &profile)?;
+            if let Some(memory) = memory {
+                for point in &plan.points {
+                    Footprint::within(&memory, &point.params, &profile)?;
+                }
             }
             Ok::<_, Problem>((plan, profile))
         });
@@ -109,6 +113,11 @@ impl Service {
             self.check_test_set(&point.params, &profile).await?;
         }
         Ok(self.store.submit_sweep(id, &plan).await?)
+    }
+
+    /// Unknown where workers can be on other machines. The one that takes an experiment then checks that it fits.
+    fn memory_of_workers(&self) -> Option<Memory> {
+        (!self.store.is_shared()).then(|| self.memory.clone())
     }
 
     async fn check_test_set(&self, params: &Params, training: &Profile) -> Result<(), Problem> {

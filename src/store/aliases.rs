@@ -8,8 +8,8 @@ use sqlx::Row;
 use sqlx::any::AnyRow;
 use utoipa::ToSchema;
 
-use super::database::{Columns, Record, Transaction};
-use super::{Id, Page, PageRequest, Result, SavedModel, Store, StoreError};
+use super::database::{Columns, Record, Transaction, storable};
+use super::{Id, Notice, Page, PageRequest, Result, SavedModel, Store, StoreError};
 
 const MAX_ALIASES: i64 = 1000;
 const MAX_NAME_BYTES: usize = 64;
@@ -80,7 +80,7 @@ impl AliasMove {
 
 impl AliasHistory {
     async fn read(connection: &mut sqlx::AnyConnection, name: &str) -> Result<Option<Self>> {
-        let query = sqlx::query("SELECT * FROM alias_moves WHERE name = $1 ORDER BY number DESC").bind(name);
+        let query = sqlx::query("SELECT * FROM alias_moves WHERE name = $1 ORDER BY number DESC").bind(storable(name));
         let history = query.fetch_all(connection).await?.iter().map(AliasMove::read).collect::<Result<Vec<_>>>()?;
         let Some(&AliasMove { model_id, moved_at, .. }) = history.first() else { return Ok(None) };
         Ok(Some(Self { alias: Alias { name: name.to_owned(), model_id, moved_at }, history }))
@@ -113,7 +113,7 @@ impl Store {
     /// In the order of their names.
     pub async fn aliases(&self, page: &PageRequest) -> Result<Page<Alias>> {
         let query = sqlx::query("SELECT * FROM aliases WHERE name > $1 ORDER BY name LIMIT $2");
-        let query = query.bind(page.cursor(String::new())?).bind(page.rows_to_fetch());
+        let query = query.bind(storable(&page.cursor(String::new())?)).bind(page.rows_to_fetch());
         let read = |row: &AnyRow| -> Result<(String, Alias)> {
             let (name, model_id, moved_at) = (row.try_get("name")?, row.try_get("model_id")?, row.time("moved_at")?);
             let alias = Alias { name, model_id, moved_at };
@@ -130,7 +130,7 @@ impl Store {
             Some(current) => current.history[0].number,
             None => check_room(&mut transaction).await.map(|()| 0)?,
         };
-        record_move(transaction, name, Move { model, number: last + 1, previous: last, rollback: false }).await
+        record_move(self, transaction, name, Move { model, number: last + 1, previous: last, rollback: false }).await
     }
 
     /// Refused if the alias has moved since it was `seen`, so that it cannot land on a model that was not meant.
@@ -145,16 +145,17 @@ impl Store {
             )));
         }
         let back = Move { model: target.model_id, number: last + 1, previous: target.previous, rollback: true };
-        record_move(transaction, name, back).await
+        record_move(self, transaction, name, back).await
     }
 
     pub async fn delete_alias(&self, name: &str) -> Result<()> {
         let mut transaction = self.database.begin().await?;
-        let deleted = sqlx::query("DELETE FROM aliases WHERE name = $1").bind(name).execute(&mut *transaction).await?;
+        let deleted =
+            sqlx::query("DELETE FROM aliases WHERE name = $1").bind(storable(name)).execute(&mut *transaction).await?;
         if deleted.rows_affected() == 0 {
             return Err(unknown(name));
         }
-        Ok(transaction.commit().await?)
+        self.commit_and_tell(transaction, Notice::Aliases).await
     }
 }
 
@@ -181,7 +182,7 @@ struct Move {
     rollback: bool,
 }
 
-async fn record_move(mut transaction: Transaction, name: &str, next: Move) -> Result<AliasHistory> {
+async fn record_move(store: &Store, mut transaction: Transaction, name: &str, next: Move) -> Result<AliasHistory> {
     let point = sqlx::query(
         "INSERT INTO aliases (name, model_id, moved_at) SELECT $1, id, now_ms FROM models, clock WHERE id = $2
          ON CONFLICT (name) DO UPDATE SET model_id = excluded.model_id, moved_at = excluded.moved_at",
@@ -198,6 +199,6 @@ async fn record_move(mut transaction: Transaction, name: &str, next: Move) -> Re
     let forget = sqlx::query("DELETE FROM alias_moves WHERE name = $1 AND number <= $2");
     forget.bind(name).bind(next.number - MOVES_KEPT).execute(&mut *transaction).await?;
     let moved = AliasHistory::read(&mut transaction, name).await?.ok_or_else(|| unknown(name))?;
-    transaction.commit().await?;
+    store.commit_and_tell(transaction, Notice::Aliases).await?;
     Ok(moved)
 }

@@ -81,7 +81,8 @@ impl Store {
     /// Removes the stashed learners of experiments that have ended.
     pub async fn clear_stashes(&self) -> Result<()> {
         let query = "SELECT id FROM stashed_learners
-                     WHERE experiment_id NOT IN (SELECT id FROM experiments WHERE status IN ('queued', 'running'))";
+                     WHERE NOT EXISTS
+                     (SELECT 1 FROM experiments e WHERE e.id = experiment_id AND status IN ('queued', 'running'))";
         let files: Vec<Id> = sqlx::query_scalar(query).fetch_all(self.database.reader()).await?;
         self.remove_stashed(&files).await
     }
@@ -94,7 +95,7 @@ impl Store {
         for &file in files {
             self.blobs.remove(Shelf::Learners, file).await?;
         }
-        let mut transaction = self.database.begin().await?;
+        let mut transaction = self.database.begin_concurrent().await?;
         for &file in files {
             sqlx::query("DELETE FROM stashed_learners WHERE id = $1").bind(file).execute(&mut *transaction).await?;
         }

@@ -1,103 +1,79 @@
-//! Connections, transactions, and the reading of columns. All that is particular to SQLite is here
-//! and in the migrations; the queries elsewhere go through sqlx's `Any` driver.
+//! Connections, transactions, and the reading of columns. Queries are written once, for sqlx's `Any` driver; all that
+//! is particular to a database is in `sqlite`, `postgres` and the migrations.
 
-use std::fs::OpenOptions;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
-use std::time::Duration;
+mod postgres;
+mod sqlite;
 
 use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sqlx::any::{AnyConnectOptions, AnyPoolOptions, AnyRow};
-use sqlx::{Any, AnyPool, Row};
+use sqlx::any::AnyRow;
+use sqlx::postgres::PgDatabaseError;
+use sqlx::{Any, AnyPool, AssertSqlSafe, Row, SqlSafeStr, SqlStr};
 
+pub use self::postgres::DatabaseUrl;
+pub(super) use self::sqlite::is_full;
 use super::{Id, Page, PageRequest, Result, StoreError};
 
 pub(super) type Transaction = sqlx::Transaction<'static, Any>;
 
-const READERS: u32 = 4;
-
-/// `FULL` syncs every commit, so that what was acknowledged survives a loss of power.
-/// `secure_delete` overwrites deleted records, which hold previews of users' rows.
-const WRITER_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
-
-/// SQLite allows one writer, so writers wait their turn for one connection rather than for a lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Schema {
     Migrated,
     AsFound,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Engine {
+    Sqlite,
+    Postgres,
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Database {
+    engine: Engine,
+    /// One connection, so that writers wait their turn for it rather than for a lock.
     writer: AnyPool,
     readers: AnyPool,
 }
 
 impl Database {
-    /// `path` is absolute.
-    pub async fn open(path: &Path, schema: Schema) -> Result<Self> {
-        // SQLite gives its journal files the mode of this one. Closing a file drops the process's locks on it,
-        // so one that exists is left unopened.
-        if !path.try_exists()? {
-            OpenOptions::new().create(true).append(true).mode(0o600).open(path)?;
-        }
-        sqlx::any::install_default_drivers();
-        let mut options: AnyConnectOptions = "sqlite:///".parse()?;
-        if let Ok(mut segments) = options.database_url.path_segments_mut() {
-            segments.clear().extend(path.iter().skip(1).map(|part| part.to_string_lossy()));
-        }
-        let pool = |size| AnyPoolOptions::new().max_connections(size).test_before_acquire(false);
-        let writer = pool(1)
-            .after_connect(|connection, _| {
-                Box::pin(async move { sqlx::query(WRITER_SETTINGS).execute(connection).await.map(drop) })
-            })
-            .connect_with(options.clone())
-            .await?;
-        if schema == Schema::Migrated {
-            sqlx::migrate!().run(&writer).await?;
-        }
-        Ok(Self { writer, readers: pool(READERS).connect_with(options).await? })
+    /// Whether processes on other machines can use it too.
+    pub fn is_shared(&self) -> bool {
+        self.engine == Engine::Postgres
     }
 
     pub fn reader(&self) -> &AnyPool {
         &self.readers
     }
 
-    /// Takes the write lock at once: a transaction that reads first could not wait for it later.
+    /// No two of these overlap, in any process, so what one has checked still holds when it writes.
+    /// Only a queued or running experiment can change under it, unless its row is read with [`locking`].
     pub async fn begin(&self) -> Result<Transaction> {
-        Ok(self.writer.begin_with("BEGIN IMMEDIATE").await?)
-    }
-
-    /// Empties the write-ahead log, which still holds copies of what was deleted. While a long reader such as a
-    /// backup needs the log, that is tried again in the background: waiting would hold up every write.
-    pub async fn forget_deleted(&self) -> Result<()> {
-        if !self.empty_log().await? {
-            let database = self.clone();
-            tokio::spawn(async move {
-                while let Ok(false) = database.empty_log().await {
-                    tokio::time::sleep(Duration::from_secs(2)).await;
-                }
-            });
+        match self.engine {
+            Engine::Sqlite => Ok(self.writer.begin_with(sqlite::BEGIN).await?),
+            Engine::Postgres => {
+                let mut transaction = self.writer.begin().await?;
+                sqlx::query(postgres::TAKE_TURN).execute(&mut *transaction).await?;
+                Ok(transaction)
+            }
         }
-        Ok(())
     }
 
-    async fn empty_log(&self) -> Result<bool> {
-        let mut writer = self.writer.acquire().await?;
-        // Its settings must not outlive this call, however the call ends.
-        writer.close_on_drop();
-        sqlx::query("PRAGMA busy_timeout = 100").execute(&mut *writer).await?;
-        let is_busy: i64 = sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(&mut *writer).await?;
-        Ok(is_busy == 0)
+    /// For workers, who must not wait for each other. It may change only experiments whose rows it has locked.
+    pub async fn begin_concurrent(&self) -> Result<Transaction> {
+        match self.engine {
+            Engine::Sqlite => self.begin().await,
+            Engine::Postgres => Ok(self.readers.begin().await?),
+        }
     }
 
-    /// Writes the database as it stands to a new private file, without holding up its writer.
-    pub async fn copy_to(&self, path: &Path) -> Result<()> {
-        let file = OpenOptions::new().create_new(true).write(true).mode(0o600).open(path)?;
-        sqlx::query("VACUUM INTO $1").bind(path.to_string_lossy().into_owned()).execute(&self.readers).await?;
-        Ok(file.sync_all()?)
+    /// Clears the copies of what was deleted. PostgreSQL leaves that to its own vacuuming.
+    pub async fn forget_deleted(&self) -> Result<()> {
+        match self.engine {
+            Engine::Sqlite => self.empty_log_soon().await,
+            Engine::Postgres => Ok(()),
+        }
     }
 
     /// The record that `query` selects by the id `$1`.
@@ -120,17 +96,31 @@ impl Database {
     }
 }
 
-/// `SQLITE_FULL`, or the failure of a write or of a file's growth, which is how a quota or a size limit shows.
-pub(super) fn is_full(error: &sqlx::Error) -> bool {
-    let code = error.as_database_error().and_then(|error| error.code());
-    matches!(code.as_deref(), Some("13" | "778" | "4874"))
+/// A query that locks rows. SQLite has no words for that and needs none, since a transaction locks all of it.
+pub(super) fn locking(transaction: &Transaction, query: &'static str) -> SqlStr {
+    if transaction.backend_name() == <sqlx::Postgres as sqlx::Database>::NAME {
+        return query.into_sql_str();
+    }
+    AssertSqlSafe(query.replace("FOR UPDATE", "").replace("SKIP LOCKED", "")).into_sql_str()
 }
 
-/// Busy, locked, out of memory, read-only, an I/O error or a file that cannot be opened; not damage or a wrong query.
+/// Free text as a column can hold it: PostgreSQL refuses NUL.
+pub(super) fn storable(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}
+
+/// Whether the database is out of reach or too busy just now.
+pub(super) fn is_unavailable(error: &sqlx::Error) -> bool {
+    use sqlx::Error::{Database, Io, PoolTimedOut, Protocol, Tls};
+    match error {
+        Database(error) => error.try_downcast_ref::<PgDatabaseError>().is_some_and(postgres::may_pass),
+        other => matches!(other, Io(_) | PoolTimedOut | Protocol(_) | Tls(_)),
+    }
+}
+
+/// Neither damage nor a wrong query.
 pub(super) fn may_pass(error: &sqlx::Error) -> bool {
-    let code = error.as_database_error().and_then(|error| error.code()?.parse::<u32>().ok());
-    matches!(code.map(|extended| extended & 0xff), Some(5..=8 | 10 | 14))
-        || matches!(error, sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut)
+    is_unavailable(error) || sqlite::may_pass(error)
 }
 
 /// What a row with an `id` becomes.

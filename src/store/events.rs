@@ -1,21 +1,23 @@
 //! An experiment's history. Events are committed with the changes that they tell of and numbered within
 //! the experiment, so a reader that knows its last number misses nothing.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde_json::value::RawValue;
 use sqlx::Row;
+use sqlx::any::AnyRow;
 use utoipa::ToSchema;
 
-use super::database::{Columns, Transaction, to_json};
-use super::{Experiment, Id, Notice, Page, PageRequest, Result, Status, Store, StoreError, Subscription, experiments};
+use super::database::{Columns, Record, Transaction, to_json};
+use super::relay::INTEREST;
+use super::{Experiment, Id, Notice, Page, PageRequest, Result, Status, Store, StoreError, Subscription};
 use crate::evolve::StopReason;
 
 /// The most events that one read returns.
 const BATCH: i64 = 256;
 
-/// How often a follower looks for events that another process wrote.
+/// How often a follower looks for events that no notice told of.
 const POLL: Duration = Duration::from_secs(1);
 
 #[derive(Debug, sqlx::FromRow)]
@@ -71,9 +73,10 @@ async fn insert(transaction: &mut Transaction, id: Id, number: i64, generation: 
     Ok(())
 }
 
-/// Records the status that the experiment now has, and returns the experiment.
-pub(super) async fn announce_status(transaction: &mut Transaction, id: Id) -> Result<Experiment> {
-    let experiment = experiments::current(transaction, id).await?;
+/// Records an experiment's new status, and returns the experiment. `row` is what the statement that gave it
+/// the status returned, having also added one to its `last_event`.
+pub(super) async fn announce_status(transaction: &mut Transaction, row: &AnyRow) -> Result<Experiment> {
+    let experiment = Experiment::read(row)?;
     let data = to_json(&StatusChange {
         status: experiment.status,
         attempt: experiment.attempt,
@@ -81,12 +84,11 @@ pub(super) async fn announce_status(transaction: &mut Transaction, id: Id) -> Re
         model_id: experiment.model_id,
         error: experiment.error.as_deref(),
     });
-    let number = take_numbers(transaction, id, 1).await?;
-    insert(transaction, id, number, None, &data).await?;
+    insert(transaction, experiment.id, row.try_get("last_event")?, None, &data).await?;
     Ok(experiment)
 }
 
-/// Cancels the unfinished experiments of a sweep, in a few statements however many they are.
+/// Cancels the unfinished experiments of a sweep, whose rows are locked, in a few statements however many they are.
 pub(super) async fn cancel_all(transaction: &mut Transaction, sweep: Id) -> Result<()> {
     let query = "SELECT DISTINCT attempt FROM experiments WHERE sweep_id = $1 AND status IN ('queued', 'running')";
     let attempts: Vec<i64> = sqlx::query_scalar(query).bind(sweep).fetch_all(&mut **transaction).await?;
@@ -153,25 +155,40 @@ pub struct Follower {
     id: Id,
     after: i64,
     written: Subscription,
+    /// When other processes were last told of this follower.
+    told_at: Option<Instant>,
 }
 
 impl Follower {
-    /// Waits for more events. `None` after the experiment's last.
+    /// Waits for more events, also while the database is away. `None` after the experiment's last.
     pub async fn next(&mut self) -> Result<Option<Vec<Event>>> {
-        while let Some(events) = self.store.events(self.id, self.after).await? {
-            if let Some(last) = events.last() {
-                self.after = last.number;
-                return Ok(Some(events));
+        loop {
+            self.show_interest();
+            match self.store.events(self.id, self.after).await {
+                Ok(Some(events)) => {
+                    if let Some(last) = events.last() {
+                        self.after = last.number;
+                        return Ok(Some(events));
+                    }
+                }
+                Err(error) if error.is_unavailable() => {}
+                ended => return ended,
             }
             self.written.wait(POLL).await;
         }
-        Ok(None)
+    }
+
+    fn show_interest(&mut self) {
+        if self.told_at.is_none_or(|told_at| told_at.elapsed() > INTEREST / 2) {
+            self.store.notices.send(Notice::Followed(self.id));
+            self.told_at = Some(Instant::now());
+        }
     }
 }
 
 impl Store {
     pub fn follow(&self, id: Id, after: i64) -> Follower {
-        Follower { store: self.clone(), id, after, written: self.subscribe(Notice::Events(id)) }
+        Follower { store: self.clone(), id, after, written: self.subscribe(Notice::Events(id)), told_at: None }
     }
 
     /// The next events after the one numbered `after`, or `None` if there will never be another.

@@ -10,7 +10,7 @@ use sqlx::Row;
 use sqlx::any::AnyRow;
 use utoipa::ToSchema;
 
-use super::database::{Columns, Record, Transaction, to_json};
+use super::database::{Columns, Record, Transaction, locking, storable, to_json};
 use super::upkeep::even_on_a_full_disk;
 use super::{Id, Notice, Page, PageRequest, Result, Store, StoreError, checkpoints, events, queue};
 use crate::evolve::{Params, StopReason, Trial};
@@ -138,25 +138,28 @@ macro_rules! select_experiments {
     };
 }
 
-/// The experiment as `transaction` sees it.
-pub(super) async fn current(transaction: &mut Transaction, id: Id) -> Result<Experiment> {
-    let row = sqlx::query(select_experiments!("WHERE e.id = $1")).bind(id).fetch_optional(&mut **transaction).await?;
+/// The experiment, which no worker can then change until `transaction` ends.
+async fn current(transaction: &mut Transaction, id: Id) -> Result<Experiment> {
+    let query = locking(transaction, select_experiments!("WHERE e.id = $1 FOR UPDATE"));
+    let row = sqlx::query(query).bind(id).fetch_optional(&mut **transaction).await?;
     Experiment::read(&row.ok_or_else(|| StoreError::not_found(Experiment::KIND, id))?)
 }
 
 /// Gives an experiment its last status, which also voids its lease.
 pub(super) async fn end(transaction: &mut Transaction, id: Id, status: Status, error: Option<&str>) -> Result<()> {
-    sqlx::query(
-        "UPDATE experiments SET status = $2, error = $3, lease_until = NULL, ended_at = (SELECT now_ms FROM clock)
-         WHERE id = $1",
+    let row = sqlx::query(
+        "UPDATE experiments
+         SET status = $2, last_event = last_event + 1, error = $3, lease_until = NULL,
+             ended_at = (SELECT now_ms FROM clock)
+         WHERE id = $1 RETURNING *",
     )
     .bind(id)
     .bind(status.name())
-    .bind(error)
-    .execute(&mut **transaction)
+    .bind(error.map(storable))
+    .fetch_one(&mut **transaction)
     .await?;
     // A sweep's experiment cannot be continued.
-    if events::announce_status(transaction, id).await?.sweep_id.is_some() {
+    if events::announce_status(transaction, &row).await?.sweep_id.is_some() {
         checkpoints::forget(transaction, id).await?;
     }
     Ok(())
@@ -226,25 +229,26 @@ impl Store {
         let turn = queue::next_lone_turn(&mut transaction).await?;
         let updated = sqlx::query(
             "UPDATE experiments
-             SET status = 'queued', params = $3, turn = $4, deaths = 0, lapses = 0,
+             SET status = 'queued', last_event = last_event + 1, params = $3, turn = $4, deaths = 0, lapses = 0,
                  finish_requested_at = NULL, stop_reason = NULL, error = NULL, ended_at = NULL
              WHERE id = $1 AND attempt = $2 AND status NOT IN ('queued', 'running')
                AND dataset_id IN (SELECT id FROM datasets)
-               AND COALESCE(test_dataset_id, dataset_id) IN (SELECT id FROM datasets)",
+               AND COALESCE(test_dataset_id, dataset_id) IN (SELECT id FROM datasets)
+             RETURNING *",
         )
         .bind(seen.id)
         .bind(seen.attempt as i64)
         .bind(to_json(params))
         .bind(turn)
-        .execute(&mut *transaction)
+        .fetch_optional(&mut *transaction)
         .await?;
-        if updated.rows_affected() == 0 {
+        let Some(row) = updated else {
             return Err(StoreError::Conflict(
                 "the experiment has just run again, or a dataset that it needs is deleted".into(),
             ));
-        }
+        };
         self.check_queue_length(&mut transaction).await?;
-        let experiment = events::announce_status(&mut transaction, seen.id).await?;
+        let experiment = events::announce_status(&mut transaction, &row).await?;
         self.commit(transaction).await?;
         self.notices.send(Notice::Queued);
         Ok(experiment)

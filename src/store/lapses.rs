@@ -3,7 +3,7 @@
 //! A death says little: every experiment in the process dies with it, and so does one that is merely unlucky.
 //! The culprit is the one that dies again and again with no progress, with nothing beside it, at the same point.
 
-use super::database::Transaction;
+use super::database::{Transaction, locking};
 use super::{Claimant, Id, Result, Status, Store, experiments, queue};
 
 /// After this many deaths with no progress, an experiment runs with nothing started beside it.
@@ -22,7 +22,6 @@ struct Running {
     last_life_ms: i64,
     claimed_at: i64,
     lease_until: i64,
-    now_ms: i64,
 }
 
 impl Running {
@@ -37,17 +36,22 @@ impl Running {
 
 impl Store {
     /// Requeues or fails each experiment whose process has died or whose lease has run out, and returns them.
+    /// No lease can be renewed while the database is down, so its return is followed by a term of grace.
     pub(super) async fn take_back_lapsed(
         &self,
         transaction: &mut Transaction,
         claimant: &Claimant,
         own: &[Id],
     ) -> Result<Vec<Id>> {
-        let query = "SELECT id, holder, deaths, lapses, last_life_ms, claimed_at, lease_until, now_ms
-                     FROM experiments, clock WHERE status = 'running'";
-        let mut lapsed: Vec<Running> = sqlx::query_as(query).fetch_all(&mut **transaction).await?;
+        let query = "SELECT id, holder, deaths, lapses, last_life_ms, claimed_at, lease_until FROM experiments
+            WHERE status = 'running' AND ($2 LIKE '%' || holder || '%' OR (
+                lease_until <= (SELECT now_ms FROM clock)
+                AND (started_at > (SELECT up_since_ms FROM clock) OR (SELECT now_ms - up_since_ms FROM clock) >= $1)))
+            FOR UPDATE SKIP LOCKED";
+        let dead = self.dead_processes().iter().map(Id::to_string).collect::<Vec<_>>().join(" ");
+        let query = sqlx::query_as(locking(transaction, query)).bind(claimant.term.as_millis() as i64).bind(dead);
+        let mut lapsed: Vec<Running> = query.fetch_all(&mut **transaction).await?;
         lapsed.retain(|running| !(running.holder == claimant.id && own.contains(&running.id)));
-        lapsed.retain(|running| running.lease_until <= running.now_ms || self.has_died(running.holder));
         for running in &lapsed {
             let (life_ms, lapses) = running.death(claimant.term.as_millis() as i64);
             tracing::warn!(experiment_id = %running.id, lapses, "its worker has died or fallen silent");

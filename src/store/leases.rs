@@ -74,7 +74,7 @@ impl Success {
 impl Store {
     /// A transaction in which `lease` is held, and whether the experiment has been asked to finish.
     pub(super) async fn begin_under(&self, lease: Lease) -> Result<(Transaction, bool)> {
-        let mut transaction = self.database.begin().await?;
+        let mut transaction = self.database.begin_concurrent().await?;
         let finish_requested_at: Option<Option<i64>> = sqlx::query_scalar(
             "UPDATE experiments SET lease_until = (SELECT now_ms FROM clock) + $3
              WHERE id = $1 AND attempt = $2 AND status = 'running' RETURNING finish_requested_at",
@@ -95,9 +95,7 @@ impl Store {
     }
 
     async fn commit_events(&self, transaction: Transaction, lease: Lease) -> Result<()> {
-        self.commit(transaction).await?;
-        self.notices.send(Notice::Events(lease.experiment));
-        Ok(())
+        self.commit_and_tell(transaction, Notice::Events(lease.experiment)).await
     }
 
     /// Renews the lease, and tells whether the experiment has been asked to finish.

@@ -14,12 +14,14 @@ mod experiments;
 mod id;
 mod lapses;
 mod leases;
+mod location;
 mod models;
 mod notices;
 mod overviews;
 mod page;
 mod processes;
 mod queue;
+mod relay;
 mod sweeps;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -33,11 +35,13 @@ pub use admission::RequestKey;
 pub use aliases::{Alias, AliasHistory, AliasMove, AliasName};
 pub use backup::Backup;
 pub use blobs::Staged;
+pub use database::DatabaseUrl;
 pub use datasets::Dataset;
 pub use events::{Event, Follower, Listing, StatusChange};
 pub use experiments::{Experiment, FailedFits, Progress, Status};
 pub use id::Id;
 pub use leases::{Lease, Report, Success};
+pub use location::Location;
 pub use models::{NewModel, SavedModel};
 pub use notices::{Notice, Subscription};
 pub use overviews::{DatasetOverview, ExperimentOverview, ModelOverview};
@@ -69,6 +73,8 @@ pub enum StoreError {
     QueueFull { limit: u32 },
     #[error("the experiment was cancelled, or has passed to another worker")]
     LeaseLost,
+    #[error("--database-url: {0}")]
+    DatabaseUrl(&'static str),
     #[error("the database failed: {0}")]
     Database(#[source] sqlx::Error),
     #[error("the database cannot be brought up to date: {0}")]
@@ -106,9 +112,9 @@ impl StoreError {
         }
     }
 
-    /// Whether every connection to the database stayed taken for too long.
-    pub fn is_overload(&self) -> bool {
-        matches!(self, Self::Database(sqlx::Error::PoolTimedOut))
+    /// Whether the database is out of reach, or every connection to it stayed taken for too long.
+    pub fn is_unavailable(&self) -> bool {
+        matches!(self, Self::Database(error) if database::is_unavailable(error))
     }
 
     fn not_found(kind: &'static str, id: Id) -> Self {
@@ -132,35 +138,42 @@ pub struct Store {
 }
 
 impl Store {
-    /// Creates what is absent in `folder`, and migrates the database.
-    pub async fn open(folder: &Path) -> Result<Self> {
-        Self::open_with(folder, Schema::Migrated).await
+    /// Creates what is absent, and migrates the database.
+    pub async fn open(location: impl Into<Location>) -> Result<Self> {
+        Self::open_with(&location.into(), Schema::Migrated).await
     }
 
-    /// Leaves the schema as it is: the folder's server may be of an earlier release, and still running.
-    pub async fn visit(folder: &Path) -> Result<Self> {
-        Self::open_with(folder, Schema::AsFound).await
+    /// Leaves the schema as it is: the store's server may be of an earlier release, and still running.
+    pub async fn visit(location: impl Into<Location>) -> Result<Self> {
+        Self::open_with(&location.into(), Schema::AsFound).await
     }
 
-    async fn open_with(folder: &Path, schema: Schema) -> Result<Self> {
-        let blobs = Blobs::open(folder)?;
-        let path = folder.canonicalize()?.join(DATABASE);
-        // With a new database every stored file would look like an orphan, and be removed.
-        if !path.try_exists()? && !blobs.is_empty()? {
-            return Err(std::io::Error::other(
-                "menagerie.db is missing; restore it, or move datasets/ and models/ away",
-            )
-            .into());
-        }
-        let database = upkeep::even_on_a_full_disk(&blobs, || Database::open(&path, schema)).await?;
+    async fn open_with(location: &Location, schema: Schema) -> Result<Self> {
+        let blobs = Blobs::open(&location.folder)?;
+        let (database, notices) = if let Some(url) = &location.database {
+            (Database::connect(url, location.connections(), schema).await?, Notices::relayed(url.for_listening()?))
+        } else {
+            let path = location.folder.canonicalize()?.join(DATABASE);
+            // With a new database every stored file would look like an orphan, and be removed.
+            if !path.try_exists()? && !blobs.is_empty()? {
+                let advice = "menagerie.db is missing; restore it, or move datasets/ and models/ away";
+                return Err(io::Error::other(advice).into());
+            }
+            (upkeep::even_on_a_full_disk(&blobs, || Database::open(&path, schema)).await?, Notices::default())
+        };
         Ok(Self {
             database,
             blobs,
-            notices: Notices::default(),
+            notices,
             admission: Admission::default(),
             #[cfg(test)]
             faults: tests::Faults::default(),
         })
+    }
+
+    /// Whether processes on other machines can use it too.
+    pub fn is_shared(&self) -> bool {
+        self.database.is_shared()
     }
 
     pub fn exists_in(folder: &Path) -> io::Result<bool> {
@@ -197,7 +210,14 @@ impl Store {
         Ok(())
     }
 
+    async fn commit_and_tell(&self, transaction: Transaction, notice: Notice) -> Result<()> {
+        self.commit(transaction).await?;
+        self.notices.send(notice);
+        Ok(())
+    }
+
     pub async fn close(&self) {
+        self.notices.close();
         self.database.close().await;
     }
 }

@@ -1,5 +1,6 @@
 //! A saved model is its file and a summary of it, so that listing models opens no file.
 
+use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
@@ -15,7 +16,7 @@ use super::aliases::check_unaliased;
 use super::blobs::Shelf;
 use super::database::{Columns, Record, Transaction, to_json};
 use super::upkeep::even_on_a_full_disk;
-use super::{Id, Page, PageRequest, Result, Store, StoreError};
+use super::{Id, Notice, Page, PageRequest, Result, Store, StoreError};
 use crate::model::{HeldOut, Model, Summary};
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -147,6 +148,19 @@ impl Store {
         if deleted.rows_affected() == 0 {
             return Err(StoreError::not_found(SavedModel::KIND, id));
         }
-        self.commit(transaction).await
+        self.commit_and_tell(transaction, Notice::ModelDeleted).await
+    }
+
+    /// Those of `models` that are no longer there.
+    pub async fn deleted_among(&self, mut models: Vec<Id>) -> Result<Vec<Id>> {
+        if !models.is_empty() {
+            // An id is only hexadecimal digits and hyphens.
+            let list = models.iter().map(|id| format!("'{id}'")).collect::<Vec<_>>().join(", ");
+            let query = sqlx::raw_sql(sqlx::AssertSqlSafe(format!("SELECT id FROM models WHERE id IN ({list})")));
+            let rows = query.fetch_all(self.database.reader()).await?;
+            let present = rows.iter().map(|row| row.try_get("id")).collect::<Result<HashSet<Id>, _>>()?;
+            models.retain(|id| !present.contains(id));
+        }
+        Ok(models)
     }
 }

@@ -34,14 +34,18 @@ impl Store {
     }
 
     /// False where that cannot be known, as of a process on another machine.
-    pub(super) fn has_died(&self, process: Id) -> bool {
+    fn has_died(&self, process: Id) -> bool {
         File::open(self.lock_of(process)).is_ok_and(|file| file.try_lock_shared().is_ok())
     }
 
-    pub(super) async fn forget_dead_processes(&self) -> Result<()> {
-        let Ok(files) = std::fs::read_dir(self.blobs.folder(FOLDER)) else { return Ok(()) };
+    pub(super) fn dead_processes(&self) -> Vec<Id> {
+        let Ok(files) = std::fs::read_dir(self.blobs.folder(FOLDER)) else { return Vec::new() };
         let known = files.filter_map(|file| file.ok()?.file_name().to_str()?.parse().ok());
-        let dead: Vec<Id> = known.filter(|&process| self.has_died(process)).collect();
+        known.filter(|&process| self.has_died(process)).collect()
+    }
+
+    pub async fn forget_dead_processes(&self) -> Result<()> {
+        let dead = self.dead_processes();
         let query = "SELECT holder FROM experiments WHERE status = 'running'";
         let holders: Vec<Id> = sqlx::query_scalar(query).fetch_all(self.database.reader()).await?;
         for process in dead.into_iter().filter(|process| !holders.contains(process)) {

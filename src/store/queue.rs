@@ -6,7 +6,7 @@
 use serde_json::{Map, Value};
 use sqlx::Row;
 
-use super::database::{Columns, Record, Transaction, to_json};
+use super::database::{Columns, Record, Transaction, locking, to_json};
 use super::lapses::SUSPECT;
 use super::{Claimant, Dataset, Experiment, Id, Lease, Notice, Result, Store, StoreError, events};
 use crate::evolve::Params;
@@ -48,8 +48,10 @@ pub(super) async fn enqueue(
         found.await?.ok_or_else(|| StoreError::not_found(Dataset::KIND, test))?;
     }
     let inserted = sqlx::query(
-        "INSERT INTO experiments (id, dataset_id, sweep_id, sweep_point, params, status, turn, test_dataset_id, created_at)
-         SELECT $1, datasets.id, $3, $4, $5, 'queued', $6, $7, now_ms FROM datasets, clock WHERE datasets.id = $2",
+        "INSERT INTO experiments
+             (id, dataset_id, sweep_id, sweep_point, params, status, last_event, turn, test_dataset_id, created_at)
+         SELECT $1, datasets.id, $3, $4, $5, 'queued', 1, $6, $7, now_ms FROM datasets, clock WHERE datasets.id = $2
+         RETURNING *",
     )
     .bind(id)
     .bind(dataset)
@@ -58,61 +60,48 @@ pub(super) async fn enqueue(
     .bind(to_json(params))
     .bind(turn)
     .bind(test)
-    .execute(&mut **transaction)
+    .fetch_optional(&mut **transaction)
     .await?;
-    if inserted.rows_affected() == 0 {
-        return Err(StoreError::not_found(Dataset::KIND, dataset));
-    }
-    events::announce_status(transaction, id).await
+    events::announce_status(transaction, &inserted.ok_or_else(|| StoreError::not_found(Dataset::KIND, dataset))?).await
 }
 
 /// Puts a running experiment back at its old turn, and so at the front.
 pub(super) async fn requeue(transaction: &mut Transaction, id: Id) -> Result<()> {
-    let query = "UPDATE experiments SET status = 'queued', lease_until = NULL WHERE id = $1";
-    sqlx::query(query).bind(id).execute(&mut **transaction).await?;
-    events::announce_status(transaction, id).await.map(drop)
+    let query = "UPDATE experiments SET status = 'queued', last_event = last_event + 1, lease_until = NULL
+                 WHERE id = $1 RETURNING *";
+    let row = sqlx::query(query).bind(id).fetch_one(&mut **transaction).await?;
+    events::announce_status(transaction, &row).await.map(drop)
 }
 
 /// Suspects go first, and nothing starts beside one. A process runs one experiment of a sweep at a time,
 /// and keeps one of its slots from sweeps.
-async fn next_for(transaction: &mut Transaction, claimant: &Claimant) -> Result<Option<Id>> {
+async fn start_next(transaction: &mut Transaction, claimant: &Claimant) -> Result<Option<Job>> {
     let query = "SELECT lapses, sweep_id FROM experiments WHERE status = 'running' AND holder = $1";
     let held: Vec<(i64, Option<Id>)> = sqlx::query_as(query).bind(claimant.id).fetch_all(&mut **transaction).await?;
     if held.iter().any(|&(lapses, _)| lapses >= SUSPECT) {
         return Ok(None);
     }
-    let query =
-        "SELECT id FROM experiments WHERE status = 'queued' AND lapses >= $1 ORDER BY lapses DESC, turn, id LIMIT 1";
-    if let Some(suspect) = sqlx::query_scalar(query).bind(SUSPECT).fetch_optional(&mut **transaction).await? {
-        return Ok(Some(suspect));
-    }
     let sweeps = held.iter().filter(|(_, sweep)| sweep.is_some()).count();
-    let query = sqlx::query_scalar(
-        "SELECT id FROM experiments
-         WHERE status = 'queued' AND (sweep_id IS NULL OR ($2 = 1 AND sweep_id NOT IN (
-             SELECT sweep_id FROM experiments WHERE status = 'running' AND holder = $1 AND sweep_id IS NOT NULL)))
-         ORDER BY turn, id LIMIT 1",
-    );
     let takes_a_sweep = sweeps == 0 || sweeps + 1 < claimant.slots;
-    Ok(query.bind(claimant.id).bind(i64::from(takes_a_sweep)).fetch_optional(&mut **transaction).await?)
-}
-
-async fn start_next(transaction: &mut Transaction, claimant: &Claimant) -> Result<Option<Job>> {
-    let Some(id) = next_for(transaction, claimant).await? else { return Ok(None) };
-    let row = sqlx::query(
-        "UPDATE experiments
-         SET status = 'running', attempt = attempt + 1, holder = $2, claimed_at = (SELECT now_ms FROM clock),
-             started_at = COALESCE(started_at, (SELECT now_ms FROM clock)), lease_until = (SELECT now_ms FROM clock) + $3
-         WHERE id = $1 RETURNING attempt, dataset_id, params, finish_requested_at",
-    )
-    .bind(id)
-    .bind(claimant.id)
-    .bind(claimant.term.as_millis() as i64)
-    .fetch_one(&mut **transaction)
-    .await?;
-    events::announce_status(transaction, id).await?;
+    // `lapses > 0` is the condition of the index that finds suspects.
+    let query = "UPDATE experiments
+        SET status = 'running', last_event = last_event + 1, attempt = attempt + 1, holder = $1,
+            claimed_at = (SELECT now_ms FROM clock), started_at = COALESCE(started_at, (SELECT now_ms FROM clock)),
+            lease_until = (SELECT now_ms FROM clock) + $2
+        WHERE id = COALESCE(
+            (SELECT id FROM experiments WHERE status = 'queued' AND lapses > 0 AND lapses >= $3
+             ORDER BY lapses DESC, turn, id LIMIT 1 FOR UPDATE SKIP LOCKED),
+            (SELECT id FROM experiments
+             WHERE status = 'queued' AND (sweep_id IS NULL OR ($4 = 1 AND sweep_id NOT IN (
+                 SELECT sweep_id FROM experiments WHERE status = 'running' AND holder = $1 AND sweep_id IS NOT NULL)))
+             ORDER BY turn, id LIMIT 1 FOR UPDATE SKIP LOCKED))
+        RETURNING *";
+    let query = sqlx::query(locking(transaction, query)).bind(claimant.id).bind(claimant.term.as_millis() as i64);
+    let query = query.bind(SUSPECT).bind(i64::from(takes_a_sweep));
+    let Some(row) = query.fetch_optional(&mut **transaction).await? else { return Ok(None) };
+    let experiment = events::announce_status(transaction, &row).await?.id;
     Ok(Some(Job {
-        lease: Lease { experiment: id, attempt: row.try_get("attempt")?, term: claimant.term },
+        lease: Lease { experiment, attempt: row.try_get("attempt")?, term: claimant.term },
         dataset_id: row.try_get("dataset_id")?,
         params: row.json("params"),
         finish_requested: row.optional_time("finish_requested_at")?.is_some(),
@@ -125,14 +114,26 @@ impl Store {
     /// `running` are those that the claimant is at work on. If it could not renew their leases, as on a full disk,
     /// that is no reason for it to take them from itself.
     pub async fn claim(&self, claimant: &Claimant, running: &[Id]) -> Result<Option<Job>> {
-        let mut transaction = self.database.begin().await?;
-        let mut changed = self.take_back_lapsed(&mut transaction, claimant, running).await?;
-        let job = start_next(&mut transaction, claimant).await?;
-        changed.extend(job.as_ref().map(|job| job.lease.experiment));
-        if !changed.is_empty() {
+        let mut transaction = self.database.begin_concurrent().await?;
+        let lapsed = self.take_back_lapsed(&mut transaction, claimant, running).await?;
+        // What a busy worker takes back is offered to the idle ones first.
+        let gives_way = self.is_shared() && !running.is_empty() && !lapsed.is_empty();
+        let job = if gives_way { None } else { start_next(&mut transaction, claimant).await? };
+        if job.is_some() || !lapsed.is_empty() {
             self.commit(transaction).await?;
         }
-        changed.into_iter().for_each(|id| self.notices.send(Notice::Events(id)));
+        if !lapsed.is_empty() {
+            self.notices.send(Notice::Queued);
+        }
+        for id in lapsed.into_iter().chain(job.as_ref().map(|job| job.lease.experiment)) {
+            self.notices.send(Notice::Events(id));
+        }
         Ok(job)
+    }
+
+    /// How many experiments are queued and how many are running. Those that have ended cost nothing to leave out.
+    pub async fn unfinished_counts(&self) -> Result<Vec<(String, i64)>> {
+        let query = "SELECT status, COUNT(*) FROM experiments WHERE status IN ('queued', 'running') GROUP BY status";
+        Ok(sqlx::query_as(query).fetch_all(self.database.reader()).await?)
     }
 }

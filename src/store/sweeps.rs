@@ -9,7 +9,7 @@ use sqlx::Row;
 use sqlx::any::AnyRow;
 use utoipa::ToSchema;
 
-use super::database::{Columns, Record, Transaction, to_json};
+use super::database::{Columns, Record, Transaction, locking, to_json};
 use super::upkeep::even_on_a_full_disk;
 use super::{Id, Notice, Page, PageRequest, Progress, Result, Status, Store, StoreError, events, queue};
 use crate::evolve::sweep::{Design, Plan};
@@ -171,13 +171,14 @@ impl Store {
 
     async fn record_sweep_cancelled(&self, id: Id) -> Result<()> {
         let mut transaction = self.database.begin().await?;
+        let query = "SELECT id FROM experiments WHERE sweep_id = $1 AND status IN ('queued', 'running') FOR UPDATE";
+        let query = sqlx::query_scalar(locking(&transaction, query)).bind(id);
+        let unfinished: Vec<Id> = query.fetch_all(&mut *transaction).await?;
         match current_status(&mut transaction, id).await? {
             Status::Cancelled => return Ok(()),
             Status::Queued | Status::Running => {}
             ended => return Err(StoreError::Conflict(format!("the sweep has already {ended}"))),
         }
-        let query = "SELECT id FROM experiments WHERE sweep_id = $1 AND status IN ('queued', 'running')";
-        let unfinished: Vec<Id> = sqlx::query_scalar(query).bind(id).fetch_all(&mut *transaction).await?;
         events::cancel_all(&mut transaction, id).await?;
         let query = "DELETE FROM checkpoints WHERE experiment_id IN (SELECT id FROM experiments WHERE sweep_id = $1)";
         sqlx::query(query).bind(id).execute(&mut *transaction).await?;

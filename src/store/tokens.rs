@@ -13,7 +13,7 @@ use sqlx::any::AnyRow;
 use utoipa::ToSchema;
 
 use super::database::{Columns, Record, to_json};
-use super::{Id, Page, PageRequest, Result, Store, StoreError};
+use super::{Id, Notice, Page, PageRequest, Result, Store, StoreError};
 
 const MAX_TOKENS: i64 = 1000;
 const MAX_SESSIONS: i64 = 1000;
@@ -132,7 +132,7 @@ impl Store {
         .await?;
         let taken = || StoreError::Conflict(format!("there is a token named `{name}`; revoke it or pick another name"));
         let record = Token::read(&row.ok_or_else(taken)?)?;
-        transaction.commit().await?;
+        self.commit_and_tell(transaction, Notice::Credentials).await?;
         Ok(IssuedToken { record, token })
     }
 
@@ -155,7 +155,7 @@ impl Store {
         if sqlx::query(query).bind(id).execute(&mut *transaction).await?.rows_affected() == 0 {
             return Err(StoreError::not_found(Token::KIND, id));
         }
-        Ok(transaction.commit().await?)
+        self.commit_and_tell(transaction, Notice::Credentials).await
     }
 
     /// Returns the cookie's value. The oldest sessions make room for it.
@@ -177,7 +177,7 @@ impl Store {
     pub async fn close_session(&self, session: &Digest) -> Result<()> {
         let mut transaction = self.database.begin().await?;
         sqlx::query("DELETE FROM sessions WHERE digest = $1").bind(&session.0).execute(&mut *transaction).await?;
-        Ok(transaction.commit().await?)
+        self.commit_and_tell(transaction, Notice::Credentials).await
     }
 
     pub async fn credentials(&self) -> Result<Credentials> {

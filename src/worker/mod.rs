@@ -27,6 +27,11 @@ use crate::store::{Id, Notice, Store, StoreError};
 
 /// How often the worker looks for what no notice tells of: lapsed leases, and work queued by other processes.
 const POLL: Duration = Duration::from_secs(1);
+/// The same for a busy worker among others, since those that are idle do the looking.
+const POLL_IF_BUSY: Duration = Duration::from_secs(5);
+/// Among others, a worker waits this long for each experiment that it has before it takes another.
+/// So work goes to whoever has least, and nobody has to know who that is.
+const DEFERENCE: Duration = Duration::from_millis(250);
 /// The pause before a call to the store that failed is made again. It doubles from the one to the other.
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 const LAST_RETRY: Duration = Duration::from_secs(5);
@@ -70,25 +75,29 @@ impl Worker {
         let _turns = AbortOnDropHandle::new(tokio::spawn(shared.turns.clone().rotate()));
         let mut queued = store.subscribe(Notice::Queued);
         let (mut attempts, mut running) = (JoinSet::new(), HashMap::<_, Id>::new());
+        let mut may_be_work = true;
         while !shutdown.is_cancelled() {
-            if attempts.len() < slots {
-                match store.claim(&claimant, &Vec::from_iter(running.values().copied())).await {
-                    Ok(Some(job)) => {
-                        let (id, attempt) = (job.lease.experiment, Attempt::new(shared.clone(), job.lease));
-                        let span = tracing::error_span!("experiment", experiment_id = %id);
-                        running.insert(attempts.spawn(attempt.run(job).instrument(span)).id(), id);
-                        continue;
-                    }
-                    Ok(None) => {}
-                    Err(error) => tracing::error!(%error, "cannot take from the queue"),
-                }
-            }
+            let load = if store.is_shared() { attempts.len() as u32 } else { 0 };
+            let can_claim = may_be_work && attempts.len() < slots;
             tokio::select! {
+                biased;
+                () = shutdown.cancelled() => {}
                 Some(ended) = attempts.join_next_with_id() => {
                     running.remove(&ended.map_or_else(|crash| crash.id(), |(task, ())| task));
+                    may_be_work = true;
                 }
-                () = queued.wait(POLL) => {}
-                () = shutdown.cancelled() => {}
+                () = tokio::time::sleep(DEFERENCE * load), if can_claim => {
+                    let claimed = store.claim(&claimant, &Vec::from_iter(running.values().copied())).await;
+                    let job = claimed.inspect_err(|error| tracing::error!(%error, "cannot take from the queue"));
+                    let Ok(Some(job)) = job else {
+                        may_be_work = false;
+                        continue;
+                    };
+                    let (id, attempt) = (job.lease.experiment, Attempt::new(shared.clone(), job.lease));
+                    let span = tracing::error_span!("experiment", experiment_id = %id);
+                    running.insert(attempts.spawn(attempt.run(job).instrument(span)).id(), id);
+                }
+                () = queued.wait(if load == 0 { POLL } else { POLL_IF_BUSY }), if !can_claim => may_be_work = true,
             }
         }
         while attempts.join_next().await.is_some() {}

@@ -2,7 +2,7 @@
 //! Only digests are compared, so the time that a comparison takes says nothing of a secret.
 
 use crate::http::mirror::{Mirror, Mirrored};
-use crate::store::{Credentials, Digest, Scope, Store, StoreError};
+use crate::store::{Credentials, Digest, Notice, Scope, Store, StoreError};
 
 /// What a request offers as proof.
 pub enum Credential {
@@ -20,6 +20,7 @@ pub struct Keys {
 
 impl Mirrored for Keys {
     const WHAT: &'static str = "tokens";
+    const CHANGED: Notice = Notice::Credentials;
 
     async fn reread(&self, store: &Store) -> Result<Self, StoreError> {
         let mut credentials = store.credentials().await?;

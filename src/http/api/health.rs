@@ -2,14 +2,14 @@
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::header;
 use axum::response::IntoResponse;
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::http::{Problem, Service, monitor};
+use crate::http::{Problem, Service, monitor, probes};
 
 pub fn routes() -> OpenApiRouter<Service> {
     OpenApiRouter::new().routes(routes!(healthz)).routes(routes!(readyz)).routes(routes!(metrics))
@@ -36,10 +36,7 @@ async fn readyz(State(service): State<Service>) -> Result<Json<Health>, Problem>
 }
 
 pub(super) async fn check_ready(service: &Service) -> Result<(), Problem> {
-    service.store.check_ready().await.map_err(|error| {
-        tracing::error!(%error, "not ready");
-        Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the store cannot be used; the server's log says why")
-    })
+    probes::check_ready(&service.store).await
 }
 
 /// Get metrics for Prometheus
@@ -50,6 +47,5 @@ pub(super) async fn check_ready(service: &Service) -> Result<(), Problem> {
     responses((status = OK, description = "The metrics", body = String, content_type = "application/openmetrics-text")),
 )]
 async fn metrics(State(service): State<Service>) -> Result<impl IntoResponse, Problem> {
-    let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    Ok(([(header::CONTENT_TYPE, media_type)], monitor::report(&service).await?))
+    Ok(([(header::CONTENT_TYPE, monitor::MEDIA_TYPE)], monitor::report(&service).await?))
 }

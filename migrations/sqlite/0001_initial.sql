@@ -1,7 +1,7 @@
 -- Columns are only TEXT, BIGINT and BLOB, and times are milliseconds since 1970, so that queries need no dialect.
 
 -- Leases run on the database's clock, which is the one clock that all processes share.
-CREATE VIEW clock AS SELECT CAST(unixepoch('subsec') * 1000 AS INTEGER) AS now_ms;
+CREATE VIEW clock AS SELECT CAST(unixepoch('subsec') * 1000 AS INTEGER) AS now_ms, 0 AS up_since_ms;
 
 CREATE TABLE datasets (
     id         TEXT   NOT NULL PRIMARY KEY,
@@ -61,6 +61,8 @@ CREATE TABLE experiments (
 );
 
 CREATE INDEX experiments_by_status ON experiments (status, turn, id);
+CREATE INDEX experiments_by_holder ON experiments (holder) WHERE status = 'running';
+CREATE INDEX experiments_by_lapses ON experiments (lapses DESC, turn, id) WHERE status = 'queued' AND lapses > 0;
 CREATE INDEX experiments_by_sweep ON experiments (sweep_id, status);
 CREATE INDEX experiments_by_model ON experiments (model_id);
 CREATE INDEX models_by_experiment ON models (experiment_id);
