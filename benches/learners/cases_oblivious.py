@@ -15,7 +15,10 @@ ROUNDS_AND_RATE = {WIDE: (100, 0.05), LARGE: (200, 0.1), MILLION: (40, 0.3)}
 
 def cases(outline: Outline) -> Iterator[Case]:
     rounds, rate = ROUNDS_AND_RATE.get(outline.name, (300, 0.03 if outline.rows < 1000 else 0.08))
+    yield boosting(outline, rounds, rate)
 
+
+def boosting(outline: Outline, rounds: int, rate: float) -> Case:
     def catboost(threads: int) -> Estimator:
         from catboost import CatBoostClassifier
 
@@ -32,4 +35,4 @@ def cases(outline: Outline) -> Iterator[Case]:
 
     params = {"rounds": rounds, "depth": DEPTH, "learning_rate": rate, "max_bins": 255}
     params["row_fraction"] = 0.8 if outline.classes == 2 else 1.0
-    yield Case("oblivious_gbdt", params, [Peer("CatBoost", catboost, code_frame)])
+    return Case("oblivious_gbdt", params, [Peer("CatBoost", catboost, code_frame)])

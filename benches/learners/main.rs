@@ -1,7 +1,9 @@
 //! Measures one recipe on one prepared dataset and prints the figures as JSON. `compare.py` runs
 //! it as `learners FOLDER THREADS RECIPE`; `measure_peer.py` takes the same steps for a peer.
-//! With `stops` in place of THREADS, it measures how soon the fit heeds a stop.
+//! With `stops` in place of THREADS, it measures how soon the fit heeds a stop, and with
+//! `learners FOLDER scoring RECIPE REPEATS THREADS...` how fast the model scores.
 
+mod scoring;
 mod stops;
 
 use std::error::Error;
@@ -44,13 +46,18 @@ struct Measurement {
 
 fn main() -> Outcome<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [folder, threads, recipe] = &arguments[..] else {
+    let [folder, threads, recipe, more @ ..] = &arguments[..] else {
         eprintln!("Run this benchmark with: python benches/learners/compare.py SUITE_DIR");
         return Ok(());
     };
     let recipe: Recipe = serde_json::from_str(recipe)?;
     if threads == "stops" {
         println!("{}", serde_json::to_string(&stops::measure(Path::new(folder), &recipe)?)?);
+        return Ok(());
+    }
+    if let ("scoring", [repeats, threads @ ..]) = (threads.as_str(), more) {
+        let seconds = scoring::measure(Path::new(folder), &recipe, repeats.parse()?, threads)?;
+        println!("{}", serde_json::to_string(&seconds)?);
         return Ok(());
     }
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.parse()?).build()?;
