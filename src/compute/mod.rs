@@ -1,6 +1,7 @@
 //! What all numeric work stands on: threads, seeds, stopping, and vector kernels.
 
 mod cholesky;
+mod key_index;
 pub mod matrix;
 mod memo;
 mod memory;
@@ -14,6 +15,7 @@ mod transpose;
 pub mod vector;
 
 pub use cholesky::Cholesky;
+pub use key_index::KeyIndex;
 pub use memo::Memo;
 pub use memory::{Memory, MemoryFigures, Reservation};
 pub use parts::map_parts;

@@ -111,6 +111,7 @@ fn build_model(judge: &Judge, choice: &Choice, tuned: &Tuned, evaluation: Evalua
         importance: Importance::default(),
         background: Background::of(&task.encoder, &task.frame, &task.truth, task.seed("background")),
         notes: task.notes.clone(),
+        compiled: Default::default(),
     })
 }
 

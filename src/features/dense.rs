@@ -1,9 +1,9 @@
 //! Scaled numbers and one-hot categories with no gaps, for learners that measure distances.
 
-use ndarray::{Array2, ArrayView2};
+use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
-use super::{FeatureKind, Frame};
+use super::{BlockView, FeatureKind, Frame};
 use crate::compute::vector::LANES;
 use crate::compute::{spaced, vectorised};
 
@@ -262,15 +262,10 @@ impl DenseEncoder {
         self.inputs.iter().map(Input::width).sum()
     }
 
-    pub fn encode(&self, rows: ArrayView2<f32>) -> Array2<f32> {
-        self.encode_with(rows.nrows(), |feature, first, values| {
-            for (row, value) in (first..).zip(values) {
-                *value = rows[(row, feature)];
-            }
-        })
+    pub fn encode(&self, rows: BlockView) -> Array2<f32> {
+        self.encode_with(rows.rows(), |feature, first, values| rows.read(feature, first, values))
     }
 
-    /// The same as `encode(frame.matrix(rows))`, without the matrix between.
     pub fn encode_frame(&self, frame: &Frame, rows: &[u32]) -> Array2<f32> {
         self.encode_with(rows.len(), |feature, first, values| frame.features()[feature].read(&rows[first..], values))
     }
@@ -290,7 +285,7 @@ mod tests {
     use ndarray::array;
 
     use super::*;
-    use crate::features::Feature;
+    use crate::features::{Feature, Inputs, RowBlock, Wiring};
 
     const GAP: f32 = f32::NAN;
 
@@ -302,7 +297,8 @@ mod tests {
         let encoder = DenseEncoder::fit(&frame, &[0, 1, 2, 3, 4], Scaling::Standard, 2);
         let wanted = array![[-1.0, 0.0, 0.0, 1.0], [0.0, 1.0, 1.0, 0.0], [-1.0, 0.0, 0.0, 0.0]];
         assert_eq!(encoder.encode_frame(&frame, &[0, 1, 3]), wanted);
-        assert_eq!(encoder.encode(array![[1e6 + 6.0, GAP]].view()), array![[2.0, 0.0, 0.0, 0.0]]);
+        let plug = Wiring::new(2).connect(&Inputs::all(2), &[]);
+        assert_eq!(encoder.encode(RowBlock::new(1, vec![1e6 + 6.0, GAP]).view(&plug)), array![[2.0, 0.0, 0.0, 0.0]]);
     }
 
     #[test]
@@ -318,7 +314,8 @@ mod tests {
             scaler.apply_all(&mut in_place);
             assert_eq!(in_place, wanted);
             assert_eq!(encoder.encode_frame(&frame, &rows).column(0).to_vec(), wanted);
-            assert_eq!(encoder.encode(frame.matrix(&rows).view()).column(0).to_vec(), wanted);
+            let plug = Wiring::new(1).connect(&Inputs::all(1), &[]);
+            assert_eq!(encoder.encode(frame.block(&rows).view(&plug)).column(0).to_vec(), wanted);
         }
     }
 }

@@ -5,12 +5,13 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use ndarray::{Array2, ArrayView1, ArrayView2, ArrayViewMut1};
+use ndarray::{Array2, ArrayView1};
 use serde::{Deserialize, Serialize};
 
 use super::correlation::Standardised;
-use super::keys::{GroupCodes, Grouping, Key, NO_GROUP};
+use super::keys::{Grouping, Key, NO_GROUP};
 use super::{Components, Feature, FeatureKind, Frame, LARGEST_VALUE};
+use crate::compute::vectorised;
 
 /// The rows that a target encoding pretends each group has at the overall rate.
 const SMOOTHING: f32 = 6.0;
@@ -27,6 +28,7 @@ pub enum Operator {
 impl Operator {
     pub const ALL: [Operator; 4] = [Self::Sum, Self::Difference, Self::Product, Self::Ratio];
 
+    #[inline(always)]
     fn apply(self, left: f32, right: f32) -> f32 {
         let value = match self {
             Self::Sum => left + right,
@@ -186,23 +188,54 @@ impl Derived {
         size_of::<Self>() + size_of_val(self.figures.as_slice())
     }
 
-    pub fn apply(&self, rows: ArrayView2<f32>, codes: &GroupCodes, mut out: ArrayViewMut1<f32>) {
-        let groups = self.derivation.key().map_or(&[][..], |key| &codes[key]);
-        let figure = |row: usize| self.figures.get(groups[row] as usize).copied();
-        for (row, out) in out.iter_mut().enumerate() {
-            let cell = |feature: u32| rows[[row, feature as usize]];
-            *out = match self.derivation {
-                Derivation::Arithmetic { operator, left, right } => {
-                    operator.apply(cell(left), self.figures[0] * cell(right))
+    /// Whether the two always give the same values.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let bits = bytemuck::cast_slice::<f32, u32>;
+        self.derivation == other.derivation && bits(&self.figures) == bits(&other.figures)
+    }
+
+    /// Nanoseconds for a row alone, with the search for its group.
+    pub fn row_cost(&self) -> f64 {
+        match &self.derivation {
+            Derivation::Arithmetic { .. } => 15.0,
+            Derivation::Component { features, .. } => 15.0 + 4.0 * features.len() as f64,
+            _ => 50.0,
+        }
+    }
+
+    /// `cells` has the table's features in turn, each with as many rows as `out`. `groups` are those of the key.
+    pub fn apply(&self, cells: &[f32], groups: &[u32], out: &mut [f32]) {
+        apply(self, cells, groups, out);
+    }
+}
+
+vectorised! {
+    fn apply(derived: &Derived, cells: &[f32], groups: &[u32], out: &mut [f32]) {
+        let (rows, figures) = (out.len(), &derived.figures[..]);
+        let column = |feature: u32| &cells[feature as usize * rows..][..rows];
+        let figure = |group: u32| figures.get(group as usize).copied();
+        match derived.derivation {
+            Derivation::Arithmetic { operator, left, right } => {
+                for ((out, &left), &right) in out.iter_mut().zip(column(left)).zip(column(right)) {
+                    *out = operator.apply(left, figures[0] * right);
                 }
-                Derivation::Component { ref features, .. } => project(&self.figures, features, cell),
-                Derivation::Combination { .. } if groups[row] == NO_GROUP => f32::NAN,
-                Derivation::Combination { .. } => groups[row] as f32,
-                Derivation::Count { .. } | Derivation::Target { .. } => figure(row).unwrap_or(0.0),
-                Derivation::Deviation { value, .. } => {
-                    Operator::Difference.apply(cell(value), figure(row).unwrap_or(f32::NAN))
+            }
+            Derivation::Component { ref features, .. } => project(figures, features, column, out),
+            Derivation::Combination { .. } => {
+                for (out, &group) in out.iter_mut().zip(groups) {
+                    *out = if group == NO_GROUP { f32::NAN } else { group as f32 };
                 }
-            };
+            }
+            Derivation::Count { .. } | Derivation::Target { .. } => {
+                for (out, &group) in out.iter_mut().zip(groups) {
+                    *out = figure(group).unwrap_or(0.0);
+                }
+            }
+            Derivation::Deviation { value, .. } => {
+                for ((out, &group), &value) in out.iter_mut().zip(groups).zip(column(value)) {
+                    *out = Operator::Difference.apply(value, figure(group).unwrap_or(f32::NAN));
+                }
+            }
         }
     }
 }
@@ -226,7 +259,8 @@ fn component(frame: &Frame, features: &[u32], rank: usize) -> (Vec<f32>, Vec<f32
         frame.memo().get(foldhash::fast::FixedState::default().hash_one(features), 0, || loadings(frame, features));
     // A component that could not be found is a constant, which every learner takes.
     let figures = all.get(rank).cloned().unwrap_or_else(|| vec![0.0; 2 * features.len()]);
-    let values = (0..frame.rows()).map(|row| project(&figures, features, |feature| column(feature)[row])).collect();
+    let mut values = vec![0.0; frame.rows()];
+    project(&figures, features, column, &mut values);
     (figures, values)
 }
 
@@ -242,10 +276,16 @@ fn loadings(frame: &Frame, features: &[u32]) -> Vec<Vec<f32>> {
     axes.columns().into_iter().map(figures).collect()
 }
 
-/// A gap counts as the feature's mean.
-fn project(figures: &[f32], features: &[u32], value_of: impl Fn(u32) -> f32) -> f32 {
-    let terms = figures.chunks_exact(2).zip(features).map(|(pair, &feature)| (value_of(feature) - pair[0]) * pair[1]);
-    terms.filter(|term| term.is_finite()).sum::<f32>().clamp(-LARGEST_VALUE, LARGEST_VALUE)
+/// Adds the component to `out`, which is 0. A gap counts as the feature's mean.
+#[inline(always)]
+fn project<'a>(figures: &[f32], features: &[u32], column: impl Fn(u32) -> &'a [f32], out: &mut [f32]) {
+    for (&[mean, loading], &feature) in figures.as_chunks().0.iter().zip(features) {
+        for (out, value) in out.iter_mut().zip(column(feature)) {
+            let term = (value - mean) * loading;
+            *out += if term.is_finite() { term } else { 0.0 };
+        }
+    }
+    out.iter_mut().for_each(|out| *out = out.clamp(-LARGEST_VALUE, LARGEST_VALUE));
 }
 
 fn spread_over_rows(grouping: &Grouping, figures: &[f32]) -> Vec<f32> {

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
-use super::Bins;
+use super::{Bins, RowBlock};
 use crate::compute::Memo;
 
 /// Values are held to this size, which leaves room to square and sum them in `f64`.
@@ -100,7 +100,16 @@ impl Frame {
         &self.memo
     }
 
-    /// The given rows as a row-major matrix: the form in which fitted learners predict.
+    /// The given rows in the form in which fitted learners predict.
+    pub fn block(&self, rows: &[u32]) -> RowBlock {
+        let mut cells = Vec::with_capacity(rows.len() * self.features.len());
+        for feature in &self.features {
+            cells.extend(rows.iter().map(|&row| feature.values[row as usize]));
+        }
+        RowBlock::new(rows.len(), cells)
+    }
+
+    /// The given rows as a row-major matrix.
     pub fn matrix(&self, rows: &[u32]) -> Array2<f32> {
         // Blocks keep the strided writes within the cache.
         const BLOCK_ROWS: usize = 64;

@@ -2,21 +2,25 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array2, ArrayView2, CowArray, Ix2};
 use serde::{Deserialize, Serialize};
 
 use super::derived::{Derivation, Derived, Training};
-use super::keys::{GroupCodes, Key};
+use super::keys::Key;
 use super::{FeatureKind, Frame};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Inputs {
     /// Indices of the table's features, ascending.
     selected: Vec<u32>,
-    derived: Vec<Derived>,
+    derived: Vec<Arc<Derived>>,
 }
 
 impl Inputs {
+    /// Every one of so many features, and no others.
+    pub fn all(features: usize) -> Self {
+        Self { selected: (0..features as u32).collect(), derived: Vec::new() }
+    }
+
     /// The fitted inputs, and the frame to train on.
     pub fn fit(
         base: &Arc<Frame>,
@@ -26,7 +30,7 @@ impl Inputs {
     ) -> (Self, Arc<Frame>) {
         let (derived, made): (Vec<_>, Vec<_>) =
             derivations.iter().map(|derivation| derivation.fit(base, training)).unzip();
-        let inputs = Self { selected, derived };
+        let inputs = Self { selected, derived: derived.into_iter().map(Arc::new).collect() };
         if inputs.is_everything(base.features().len()) {
             return (inputs, base.clone());
         }
@@ -53,7 +57,7 @@ impl Inputs {
     }
 
     pub fn bytes(&self) -> usize {
-        size_of_val(self.selected.as_slice()) + self.derived.iter().map(Derived::bytes).sum::<usize>()
+        size_of_val(self.selected.as_slice()) + self.derived.iter().map(|derived| derived.bytes()).sum::<usize>()
     }
 
     /// The kinds of feature that the learner gets, or None if something is out of range.
@@ -63,27 +67,23 @@ impl Inputs {
         selected.chain(self.derived.iter().map(|derived| derived.kind(base.len(), &groups_of))).collect()
     }
 
-    /// The learner's matrix for a block of the table's rows.
-    pub fn apply<'a>(&self, rows: ArrayView2<'a, f32>, codes: &GroupCodes) -> CowArray<'a, f32, Ix2> {
-        if self.is_everything(rows.ncols()) {
-            return rows.into();
-        }
-        let mut matrix = Array2::zeros((rows.nrows(), self.selected.len() + self.derived.len()));
-        for (row, mut out) in rows.rows().into_iter().zip(matrix.rows_mut()) {
-            out.iter_mut().zip(&self.selected).for_each(|(out, &feature)| *out = row[feature as usize]);
-        }
-        for (derived, column) in self.derived.iter().zip(self.selected.len()..) {
-            derived.apply(rows, codes, matrix.column_mut(column));
-        }
-        matrix.into()
+    pub(super) fn derived(&self) -> &[Arc<Derived>] {
+        &self.derived
+    }
+
+    /// Nanoseconds to derive the features of a row alone.
+    pub fn row_cost(&self) -> f64 {
+        self.derived.iter().map(|derived| derived.row_cost()).sum()
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use ndarray::Array2;
+
     use super::super::derived::{INNER_PARTS, Operator};
     use super::super::keys::Grouping;
-    use super::super::{Feature, folds};
+    use super::super::{Feature, Wiring, folds};
     use super::*;
     use crate::compute::Seed;
 
@@ -130,9 +130,11 @@ mod tests {
     fn prediction_derives_what_training_gave_the_held_out_rows() {
         let (base, inputs, frame) = fit(&labels());
         let (held_out, key): (Vec<u32>, _) = ((60..90).collect(), Key(vec![0, 2]));
-        let rows = base.matrix(&held_out);
-        let codes = GroupCodes::from([(&key, Grouping::of(&base, &key).table.look_up(rows.view()))]);
-        assert!(same(&inputs.apply(rows.view(), &codes).into_owned(), &frame.matrix(&held_out)));
+        let (mut wiring, table) = (Wiring::new(3), &Grouping::of(&base, &key).table);
+        let plug = wiring.connect(&inputs, &[]);
+        assert_eq!(wiring.connect(&inputs, &[]).places(), plug.places(), "a second learner adds no columns");
+        let block = wiring.complete(base.block(&held_out), |_, block, groups| table.look_up(block, groups));
+        assert!(same(&block.view(&plug).matrix(), &frame.matrix(&held_out)));
     }
 
     #[test]

@@ -1,14 +1,13 @@
 //! Groups of rows that agree in one to three features: what category combinations, counts and
 //! target encodings are computed over. A number in a key stands for its exact value.
 
-use std::collections::BTreeMap;
 use std::hash::BuildHasher;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use ndarray::ArrayView2;
 use serde::{Deserialize, Serialize};
 
-use super::Frame;
+use super::{Frame, RowBlock};
+use crate::compute::KeyIndex;
 
 /// The group of a row that matches none seen in training.
 pub const NO_GROUP: u32 = u32::MAX;
@@ -33,6 +32,8 @@ impl Key {
 pub struct GroupTable {
     pub key: Key,
     fingerprints: Vec<u64>,
+    #[serde(skip)]
+    index: OnceLock<KeyIndex>,
 }
 
 impl GroupTable {
@@ -41,12 +42,21 @@ impl GroupTable {
     }
 
     pub fn bytes(&self) -> usize {
-        size_of_val(self.fingerprints.as_slice())
+        size_of_val(self.fingerprints.as_slice()) + KeyIndex::bytes(self.groups())
     }
 
-    pub fn look_up(&self, rows: ArrayView2<f32>) -> Vec<u32> {
-        let group = |fingerprint| self.fingerprints.binary_search(&fingerprint).map_or(NO_GROUP, |group| group as u32);
-        rows.rows().into_iter().map(|row| group(self.key.fingerprint(|feature| row[feature]))).collect()
+    /// Where the table of `key` is among `tables`, which have one.
+    pub fn place(tables: &[Self], key: &Key) -> usize {
+        tables.iter().rposition(|table| table.key == *key).expect("a model has the groups of its members' keys")
+    }
+
+    /// Writes the group of each row.
+    pub fn look_up(&self, rows: &RowBlock, groups: &mut [u32]) {
+        let index = self.index.get_or_init(|| KeyIndex::new(&self.fingerprints));
+        for (row, group) in groups.iter_mut().enumerate() {
+            let fingerprint = self.key.fingerprint(|feature| rows.column(feature as u32)[row]);
+            *group = index.find(&self.fingerprints, fingerprint).unwrap_or(NO_GROUP);
+        }
     }
 }
 
@@ -73,9 +83,6 @@ impl Grouping {
             group.iter().for_each(|&(_, row)| codes[row as usize] = fingerprints.len() as u32);
             fingerprints.push(group[0].0);
         }
-        Self { table: GroupTable { key: key.clone(), fingerprints }, codes }
+        Self { table: GroupTable { key: key.clone(), fingerprints, index: OnceLock::new() }, codes }
     }
 }
-
-/// The group of each row of a block under each key, looked up once for all members and folds.
-pub type GroupCodes<'a> = BTreeMap<&'a Key, Vec<u32>>;

@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array2, ArrayView1, ArrayView2, Axis, aview1, s};
+use ndarray::{Array2, ArrayView1, Axis, aview1, s};
 use serde::{Deserialize, Serialize};
 use smartcore::error::Failed;
 
-use super::{Components, DenseEncoder, FeatureKind, Frame, Scaling};
+use super::{BlockView, Components, DenseEncoder, FeatureKind, Frame, Scaling};
 use crate::compute::spaced;
 
 /// Scales come from about this many cells at most, because a shared fit cannot be interrupted.
@@ -107,7 +107,13 @@ impl PointEncoder {
             + self.components.as_ref().map_or(0, Components::bytes)
     }
 
-    pub fn encode(&self, rows: ArrayView2<f32>) -> Array2<f32> {
+    /// Nanoseconds to encode a row alone.
+    pub fn row_cost(&self) -> f64 {
+        let projection = self.components.as_ref().map_or(0, |_| self.dense.width() * (8 + self.width() / 8));
+        100.0 + 12.0 * self.dense.features() as f64 + (self.dense.width() + projection) as f64
+    }
+
+    pub fn encode(&self, rows: BlockView) -> Array2<f32> {
         self.place(self.dense.encode(rows))
     }
 

@@ -1,13 +1,15 @@
 //! What every family provides: settings that can be searched, costed and fitted, and a fitted
 //! model that predicts and can be checked after it is read from a file.
 
+use std::sync::Arc;
+
 use ndarray::ArrayView2;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Dimension, Problem, Shape};
 use crate::compute::Interrupted;
-use crate::features::FeatureKind;
+use crate::features::{Binning, BlockView, FeatureKind, Inputs, RowBlock, Wiring};
 use crate::metrics::Probabilities;
 
 /// Counted work, in about the nanoseconds that one server core needs for it.
@@ -58,9 +60,26 @@ pub trait Learner: Default + Serialize + DeserializeOwned {
 }
 
 pub trait Predictor: Clone + Send + Sync + Serialize + DeserializeOwned {
+    /// A row scores the same alone and in a batch, compiled or not. Runs on the calling thread.
+    fn score(&self, rows: BlockView) -> Probabilities;
+
     /// `rows` is in standard layout, with a column for each feature of the training frame.
-    /// A row scores the same alone and in a batch. Runs on the calling thread.
-    fn predict(&self, rows: ArrayView2<f32>) -> Probabilities;
+    fn predict(&self, rows: ArrayView2<f32>) -> Probabilities {
+        let mut wiring = Wiring::new(rows.ncols());
+        let plug = wiring.connect(&Inputs::all(rows.ncols()), &self.binnings());
+        self.score(wiring.complete(RowBlock::of(rows), |_, _, _| ()).view(&plug))
+    }
+
+    /// The features whose bins it reads.
+    fn binnings(&self) -> Vec<(u32, Arc<Binning>)> {
+        Vec::new()
+    }
+
+    /// Spends time and memory to make later predictions quicker.
+    fn compile(&self) {}
+
+    /// About the nanoseconds that a row alone takes once it is compiled, by its structure only.
+    fn row_cost(&self) -> f64;
 
     /// Checks every length and index, so that `predict` cannot panic or loop on these features.
     fn check(&self, features: &[FeatureKind], classes: usize) -> Result<(), Damaged>;

@@ -1,13 +1,13 @@
 //! The closed list of families, and a learner's recipe and fitted model whatever its family.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use ndarray::ArrayView2;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Damaged, Dimension, FitError, Learner, Predictor, Problem, Shape, Work};
-use crate::features::FeatureKind;
+use crate::features::{Binning, BlockView, FeatureKind};
 use crate::metrics::Probabilities;
 
 pub type Hyperparameters = BTreeMap<String, Value>;
@@ -62,8 +62,20 @@ macro_rules! families {
         }
 
         impl Predictor for Fitted {
-            fn predict(&self, rows: ArrayView2<f32>) -> Probabilities {
-                match *self { $(Self::$variant(ref model) => model.predict(rows),)* }
+            fn score(&self, rows: BlockView) -> Probabilities {
+                match *self { $(Self::$variant(ref model) => model.score(rows),)* }
+            }
+
+            fn binnings(&self) -> Vec<(u32, Arc<Binning>)> {
+                match *self { $(Self::$variant(ref model) => model.binnings(),)* }
+            }
+
+            fn compile(&self) {
+                match *self { $(Self::$variant(ref model) => model.compile(),)* }
+            }
+
+            fn row_cost(&self) -> f64 {
+                match *self { $(Self::$variant(ref model) => model.row_cost(),)* }
             }
 
             fn check(&self, features: &[FeatureKind], classes: usize) -> Result<(), Damaged> {

@@ -2,6 +2,7 @@
 //! AUC, or by a small neural network. A combiner learns from out-of-fold predictions only.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -70,6 +71,14 @@ impl Combiner {
                 let frame = network_inputs(members);
                 network.predict(frame.matrix(&(0..frame.rows() as u32).collect::<Vec<_>>()).view())
             }
+        }
+    }
+
+    /// About how long a row alone takes. A weighted mean is counted with the encoder and the members.
+    pub fn row_cost(&self) -> Duration {
+        match self {
+            Self::Weights(_) => Duration::ZERO,
+            Self::Network(network) => Duration::from_nanos(3 * network.row_cost() as u64),
         }
     }
 

@@ -55,6 +55,7 @@ impl Model {
         decoder.set_max_depth(DEEPEST_NESTING);
         let model = Self::deserialize(&mut decoder).map_err(|_| ModelFileError::Undecodable)?;
         model.check()?;
+        model.compiled();
         Ok(model)
     }
 }

@@ -1,11 +1,11 @@
 //! One learner of an ensemble: the mean of the models that it trained on each fold.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use ndarray::ArrayView2;
 use serde::{Deserialize, Serialize};
 
-use crate::features::{FeatureKind, GroupCodes, GroupTable, Inputs, Key};
+use crate::features::{FeatureKind, GroupTable, Inputs, Key, Plug, RowBlock, Wiring};
 use crate::learners::{Damaged, Family, Fitted, Hyperparameters, Predictor};
 use crate::metrics::Probabilities;
 
@@ -21,9 +21,18 @@ pub struct FoldModel {
 }
 
 impl FoldModel {
-    /// `rows` has the table's own features.
-    pub fn predict(&self, rows: ArrayView2<f32>, codes: &GroupCodes) -> Probabilities {
-        let mut predicted = self.fitted.predict(self.inputs.apply(rows, codes).view());
+    pub fn connect(&self, wiring: &mut Wiring) -> Plug {
+        wiring.connect(&self.inputs, &self.fitted.binnings())
+    }
+
+    /// About how long a row alone takes, by the model's structure only.
+    pub fn row_cost(&self) -> Duration {
+        Duration::from_nanos((self.inputs.row_cost() + self.fitted.row_cost()) as u64)
+    }
+
+    /// `block` was completed by the wiring that gave `plug`.
+    pub fn predict(&self, block: &RowBlock, plug: &Plug) -> Probabilities {
+        let mut predicted = self.fitted.score(block.view(plug));
         if let Some(factors) = &self.resampled_by {
             for (class, factor) in factors.iter().enumerate() {
                 predicted.class_mut(class).iter_mut().for_each(|p| *p /= factor);
@@ -46,9 +55,15 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn predict(&self, rows: ArrayView2<f32>, codes: &GroupCodes) -> Probabilities {
+    /// There is a plug for each fold.
+    pub(super) fn predict(&self, block: &RowBlock, plugs: &[Plug]) -> Probabilities {
         let share = 1.0 / self.folds.len() as f32;
-        Probabilities::mix(self.folds.iter().map(|fold| (fold.predict(rows, codes), share)))
+        Probabilities::mix(self.folds.iter().zip(plugs).map(|(fold, plug)| (fold.predict(block, plug), share)))
+    }
+
+    /// About how long a row alone takes.
+    pub fn row_cost(&self) -> Duration {
+        self.folds.iter().map(FoldModel::row_cost).sum()
     }
 
     pub fn bytes(&self) -> usize {

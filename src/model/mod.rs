@@ -2,6 +2,7 @@
 //! combiner, a calibration and a threshold. It is saved as one file.
 
 mod combiner;
+mod compiled;
 mod differential;
 mod explain;
 mod external;
@@ -13,7 +14,8 @@ mod provenance;
 mod recalibration;
 mod summary;
 
-use ndarray::ArrayView2;
+use std::time::Duration;
+
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -32,7 +34,7 @@ pub use recalibration::Recalibration;
 pub use summary::{MemberSummary, Summary};
 
 use crate::data::{Schema, Table};
-use crate::features::{Encoder, GroupCodes, GroupTable};
+use crate::features::{Encoder, GroupTable};
 use crate::learners::Damaged;
 pub use crate::metrics::Predictions;
 use crate::metrics::{DecisionRule, Evaluation, Probabilities};
@@ -54,6 +56,8 @@ pub struct Model {
     pub(crate) importance: Importance,
     pub(crate) background: Background,
     pub(crate) notes: Vec<String>,
+    #[serde(skip)]
+    pub(crate) compiled: compiled::Lazy,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -86,20 +90,35 @@ impl Model {
         self.background.bytes() + parts.sum::<usize>()
     }
 
-    /// `table` was read with this model's schema. A large one uses the current rayon pool.
+    /// About how long a row alone takes. It follows from the model's structure, and is the same on any machine.
+    pub fn row_cost(&self) -> Duration {
+        *self.compiled.row_cost.get_or_init(|| {
+            self.encoder.row_cost()
+                + self.members.iter().map(Member::row_cost).sum::<Duration>()
+                + self.combiner.row_cost()
+        })
+    }
+
+    /// `table` was read with this model's schema. One that takes long enough uses the current rayon pool.
     pub fn predict(&self, table: &Table) -> Predictions {
-        let frame = self.encoder.encode(table);
-        let rows: Vec<u32> = (0..frame.rows() as u32).collect();
-        let blocks: Vec<_> =
-            rows.par_chunks(BLOCK_ROWS).map(|rows| self.predict_block(frame.matrix(rows).view())).collect();
-        let probabilities = Probabilities::concatenate(&blocks, self.classes.len());
+        let (rows, size) = (table.rows(), self.block_rows(table.rows()));
+        let predict = |first: usize| self.predict_block(self.encoder.block(table, first..rows.min(first + size)));
+        let probabilities = if (1..=size).contains(&rows) {
+            predict(0)
+        } else {
+            let blocks: Vec<_> = (0..rows).into_par_iter().step_by(size).map(predict).collect();
+            Probabilities::concatenate(&blocks, self.classes.len())
+        };
         Predictions::new(probabilities, Cutoff::rule(self.cutoff))
     }
 
-    fn predict_block(&self, matrix: ArrayView2<f32>) -> Probabilities {
-        let codes: GroupCodes = self.groups.iter().map(|table| (&table.key, table.look_up(matrix))).collect();
-        let members: Vec<_> = self.members.iter().map(|member| member.predict(matrix, &codes)).collect();
-        self.combine(&members)
+    /// Equal blocks of whole vectors, as many for each thread if that is worth waking one for.
+    fn block_rows(&self, rows: usize) -> usize {
+        const WORTH_SHARING: Duration = Duration::from_millis(2);
+        let is_shared = rows >= 64 && self.row_cost().saturating_mul(rows as u32) > WORTH_SHARING;
+        let threads = if is_shared { rayon::current_num_threads() } else { 1 };
+        let blocks = rows.div_ceil(BLOCK_ROWS).max(1).next_multiple_of(threads);
+        rows.div_ceil(blocks).max(1).next_multiple_of(32)
     }
 
     /// From each member's probabilities to the model's.

@@ -13,7 +13,7 @@ use crate::compute::Interrupted;
 use crate::evolve::genome::Shares;
 use crate::evolve::lab::Lab;
 use crate::evolve::training::{Entry, Split};
-use crate::features::Frame;
+use crate::features::{Frame, GroupTable, RowBlock, Wiring};
 use crate::learners::FitError;
 use crate::metrics::Probabilities;
 use crate::model::{FoldModel, Model};
@@ -144,10 +144,12 @@ impl<'a> Prober<'a> {
             }
             let some = (read.len() < probes.len()).then(|| all.select(Axis(0), &read));
             let (matrix, model) = (some.as_ref().unwrap_or(&all).as_standard_layout(), &member.folds[fold]);
-            let is_needed = |key: &_| model.inputs.derivations().any(|derivation| derivation.key() == Some(key));
-            let tables = self.model.groups.iter().filter(|table| is_needed(&table.key));
-            let part =
-                model.predict(matrix.view(), &tables.map(|table| (&table.key, table.look_up(matrix.view()))).collect());
+            let (mut wiring, tables) = (Wiring::new(matrix.ncols()), &self.model.groups);
+            let plug = model.connect(&mut wiring);
+            let block = wiring.complete(RowBlock::of(matrix.view()), |key, block, groups| {
+                tables[GroupTable::place(tables, &wiring.keys()[key])].look_up(block, groups);
+            });
+            let part = model.predict(&block, &plug);
             for class in 0..part.classes() {
                 for (&row, p) in read.iter().zip(part.class(class)) {
                     total.class_mut(class)[probes[row].0] += p / self.split.repeats as f32;

@@ -8,7 +8,7 @@ use super::split::Fold;
 use crate::compute::{Stop, map_parts};
 use crate::evolve::genes::{Draft, Gene, Subset};
 use crate::evolve::task::Task;
-use crate::features::{Derivation, Frame, GroupCodes, Grouping, Inputs, Training, folds};
+use crate::features::{Derivation, Frame, Grouping, Inputs, Training, Wiring, folds};
 use crate::learners::{FitError, Predictor, Problem};
 use crate::metrics::Probabilities;
 use crate::model::{BLOCK_ROWS, FoldModel};
@@ -86,13 +86,15 @@ impl Fitter<'_> {
     /// The fold's held-out rows, by the same path as a saved model's predictions.
     pub fn predict(&self, model: &FoldModel, fold: &Fold) -> Result<Probabilities, FitError> {
         let frame = &self.task.frame;
-        let groupings: Vec<_> =
-            model.inputs.derivations().filter_map(Derivation::key).map(|key| (key, Grouping::of(frame, key))).collect();
+        let mut wiring = Wiring::new(frame.features().len());
+        let plug = model.connect(&mut wiring);
+        let groupings: Vec<_> = wiring.keys().iter().map(|key| Grouping::of(frame, key)).collect();
         let predict_block = |rows: &[u32]| {
             self.stop.check()?;
-            let codes_of = |grouping: &Grouping| rows.iter().map(|&row| grouping.codes[row as usize]).collect();
-            let codes: GroupCodes = groupings.iter().map(|(key, grouping)| (*key, codes_of(grouping))).collect();
-            Ok(model.predict(frame.matrix(rows).view(), &codes))
+            let block = wiring.complete(frame.block(rows), |key, _, groups| {
+                groups.iter_mut().zip(rows).for_each(|(group, &row)| *group = groupings[key].codes[row as usize]);
+            });
+            Ok(model.predict(&block, &plug))
         };
         let blocks = map_parts(self.threads, fold.held_out.chunks(BLOCK_ROWS), predict_block);
         let blocks = blocks.into_iter().collect::<Result<Vec<_>, FitError>>()?;

@@ -8,10 +8,11 @@ mod words;
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Feature, FeatureKind, Frame};
+use super::{Feature, FeatureKind, Frame, LARGEST_VALUE, RowBlock};
 use crate::data::{Column, Kind, NO_LEVEL, Schema, Table, Values, quoted_list};
 use dates::DatePart;
 use words::Vocabulary;
@@ -125,14 +126,41 @@ impl Encoder {
     /// `table` is the one that this encoder was fitted on, or was read by its schema.
     pub fn encode(&self, table: &Table) -> Frame {
         let mut features = Vec::with_capacity(self.recipes.len());
-        let mut columns = table.columns().iter();
-        for (index, ((name, _), recipe)) in self.schema.columns().zip(&self.recipes).enumerate() {
-            let column =
-                columns.find(|column| column.name() == name).expect("the table has the schema's columns in order");
-            let kind = self.feature_kind(index);
-            recipe.encode(column.values(), |values| features.push(Arc::new(Feature::new(kind, values))));
+        for (index, (recipe, values)) in self.columns(table).enumerate() {
+            let mut cells = Vec::new();
+            recipe.encode(values, 0..table.rows(), &mut cells);
+            let feature = |part: usize| cells[part * table.rows()..][..table.rows()].to_vec();
+            let parts = if recipe.width() == 1 { vec![cells] } else { (0..recipe.width()).map(feature).collect() };
+            features.extend(parts.into_iter().map(|values| Arc::new(Feature::new(self.feature_kind(index), values))));
         }
         Frame::new(table.rows(), features)
+    }
+
+    /// The same features for some of the rows.
+    pub fn block(&self, table: &Table, rows: Range<usize>) -> RowBlock {
+        let mut cells = Vec::with_capacity(self.origins().len() * rows.len());
+        self.columns(table).for_each(|(recipe, values)| recipe.encode(values, rows.clone(), &mut cells));
+        cells.iter_mut().for_each(|cell| *cell = cell.clamp(-LARGEST_VALUE, LARGEST_VALUE));
+        RowBlock::new(rows.len(), cells)
+    }
+
+    fn columns<'a>(&'a self, table: &'a Table) -> impl Iterator<Item = (&'a Recipe, &'a Values)> {
+        // A table with just as many columns has just the schema's.
+        let (mut columns, is_exact) = (table.columns().iter(), table.columns().len() == self.recipes.len());
+        self.schema.columns().zip(&self.recipes).map(move |((name, _), recipe)| {
+            let column = columns.find(|column| is_exact || column.name() == name);
+            (recipe, column.expect("the table has the schema's columns in order").values())
+        })
+    }
+
+    /// About how long a row alone takes.
+    pub fn row_cost(&self) -> Duration {
+        let nanoseconds = |recipe: &Recipe| match recipe {
+            Recipe::Number | Recipe::Category => 6,
+            Recipe::Date(parts) => 30 * parts.len(),
+            Recipe::Words(_) => 1000 + 20 * recipe.width(),
+        };
+        Duration::from_nanos(500 + self.recipes.iter().map(nanoseconds).sum::<usize>() as u64)
     }
 
     /// Whether an encoder that was loaded from a file is safe to use.
@@ -178,7 +206,7 @@ impl Recipe {
         match self {
             Self::Number | Self::Category => 1,
             Self::Date(parts) => parts.len(),
-            Self::Words(vocabulary) => vocabulary.names().count(),
+            Self::Words(vocabulary) => vocabulary.width(),
         }
     }
 
@@ -190,17 +218,19 @@ impl Recipe {
         }
     }
 
-    fn encode(&self, values: &Values, mut emit: impl FnMut(Vec<f32>)) {
+    /// Appends each feature in turn.
+    #[inline]
+    fn encode(&self, values: &Values, rows: Range<usize>, cells: &mut Vec<f32>) {
         match (self, values) {
-            (Self::Number, Values::Numbers(values)) => emit(values.iter().map(|&value| value as f32).collect()),
+            (Self::Number, Values::Numbers(values)) => cells.extend(values[rows].iter().map(|&value| value as f32)),
             (Self::Category, Values::Levels(codes)) => {
-                emit(codes.iter().map(|&code| if code == NO_LEVEL { f32::NAN } else { code as f32 }).collect());
+                cells.extend(codes[rows].iter().map(|&code| if code == NO_LEVEL { f32::NAN } else { code as f32 }));
             }
             (Self::Date(parts), Values::Moments(moments)) => {
-                parts.iter().for_each(|part| emit(part.of_all(moments).collect()))
+                parts.iter().for_each(|part| cells.extend(part.of_all(&moments[rows.clone()])));
             }
             (Self::Words(vocabulary), Values::Texts { codes, texts }) => {
-                vocabulary.encode(codes, texts).into_iter().for_each(emit)
+                vocabulary.encode(&codes[rows], texts).into_iter().for_each(|feature| cells.extend(feature));
             }
             _ => unreachable!("a column read by the schema has the kind of its recipe"),
         }

@@ -59,9 +59,13 @@ impl Vocabulary {
         std::iter::once("word count".to_owned()).chain(self.words.iter().map(|word| format!("has \"{word}\"")))
     }
 
+    pub fn width(&self) -> usize {
+        1 + self.words.len()
+    }
+
     /// One column for each name. A gap has no words, and a gap for a count.
     pub fn encode(&self, codes: &[u32], texts: &[String]) -> Vec<Vec<f32>> {
-        let mut features = vec![vec![0.0; codes.len()]; 1 + self.words.len()];
+        let mut features = vec![vec![0.0; codes.len()]; self.width()];
         for (row, &code) in codes.iter().enumerate() {
             let Some(text) = texts.get(code as usize) else {
                 features[0][row] = f32::NAN;

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, aview1};
+use ndarray::{Array1, Array2, Axis, aview1};
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +11,7 @@ use super::nearest::{Neighbour, nearest};
 use super::references::{References, TILE};
 use crate::compute::vector::{exp, ln};
 use crate::compute::{Interrupted, Seed, vectorised};
-use crate::features::{FeatureKind, PointEncoder, PointSettings, Scaling};
+use crate::features::{BlockView, FeatureKind, PointEncoder, PointSettings, Scaling};
 use crate::learners::strata::Strata;
 use crate::learners::{Calibration, Damaged, Dimension, FitError, Learner, Predictor, Problem, Shape, Work, inputs};
 use crate::metrics::Probabilities;
@@ -208,13 +208,21 @@ impl KnnModel {
 }
 
 impl Predictor for KnnModel {
-    fn predict(&self, rows: ArrayView2<f32>) -> Probabilities {
+    fn score(&self, rows: BlockView) -> Probabilities {
         let points = self.stretch(self.encoder.encode(rows));
         let shares = self.shares(&nearest(&self.points, points.view(), self.neighbours, |_, _| true));
         match &self.calibration {
             Some(calibration) => calibration.probabilities(logits(&shares)),
             None => shares,
         }
+    }
+
+    fn row_cost(&self) -> f64 {
+        self.encoder.row_cost()
+            + self.points.row_cost()
+            + 500.0
+            + 0.4 * self.points.len() as f64
+            + 80.0 * self.neighbours as f64
     }
 
     fn check(&self, features: &[FeatureKind], classes: usize) -> Result<(), Damaged> {

@@ -64,6 +64,11 @@ impl References {
         &self.squares
     }
 
+    /// Nanoseconds for the dot products of a lone query.
+    pub fn row_cost(&self) -> f64 {
+        0.1 * (self.len() * self.width) as f64
+    }
+
     pub fn bytes(&self) -> usize {
         size_of::<f32>() * (self.len() + self.cells.len())
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::tempering::Tempering;
 use crate::compute::vector::{ln, sum_pairs};
 use crate::compute::{Interrupted, vectorised};
-use crate::features::{FeatureKind, LevelSlots, centre_and_scale, standardise};
+use crate::features::{BlockView, FeatureKind, LevelSlots, centre_and_scale, standardise};
 use crate::learners::strata::Strata;
 use crate::learners::{Damaged, Dimension, FitError, Learner, Predictor, Problem, Shape, Work};
 use crate::metrics::Probabilities;
@@ -328,8 +328,13 @@ impl NaiveBayesModel {
 }
 
 impl Predictor for NaiveBayesModel {
-    fn predict(&self, rows: ArrayView2<f32>) -> Probabilities {
-        self.tempering.probabilities(self.likelihoods(rows))
+    fn score(&self, rows: BlockView) -> Probabilities {
+        self.tempering.probabilities(self.likelihoods(rows.matrix().view()))
+    }
+
+    fn row_cost(&self) -> f64 {
+        let Densities { centres, classes, tables, .. } = &self.densities;
+        250.0 + (4 + classes.len()) as f64 * (0.7 * centres.len() as f64 + 1.5 * tables.len() as f64)
     }
 
     fn check(&self, features: &[FeatureKind], classes: usize) -> Result<(), Damaged> {

@@ -10,7 +10,7 @@ use super::tempering::Tempering;
 use crate::compute::matrix::product;
 use crate::compute::vector::sum_pairs;
 use crate::compute::{Cholesky, Interrupted, vectorised};
-use crate::features::{Components, FeatureKind, PointEncoder, PointSettings, Scaling};
+use crate::features::{BlockView, Components, FeatureKind, PointEncoder, PointSettings, Scaling};
 use crate::learners::strata::Strata;
 use crate::learners::{Damaged, Dimension, FitError, Learner, Predictor, Problem, Shape, Work, inputs};
 use crate::metrics::Probabilities;
@@ -271,15 +271,13 @@ fn likelihoods(classes: &[Gaussian], points: ArrayView2<f32>) -> Vec<f32> {
     classes.iter().flat_map(of_class).collect()
 }
 
-impl QdaModel {
-    fn likelihoods(&self, rows: ArrayView2<f32>) -> Vec<f32> {
-        likelihoods(&self.classes, self.encoder.encode(rows).view())
-    }
-}
-
 impl Predictor for QdaModel {
-    fn predict(&self, rows: ArrayView2<f32>) -> Probabilities {
-        self.tempering.probabilities(self.likelihoods(rows))
+    fn score(&self, rows: BlockView) -> Probabilities {
+        self.tempering.probabilities(likelihoods(&self.classes, self.encoder.encode(rows).view()))
+    }
+
+    fn row_cost(&self) -> f64 {
+        self.encoder.row_cost() + self.classes.len() as f64 * (150.0 + 0.12 * self.encoder.width().pow(2) as f64)
     }
 
     fn check(&self, features: &[FeatureKind], classes: usize) -> Result<(), Damaged> {
@@ -319,7 +317,7 @@ mod tests {
         let mixed = (products + &pooled) / (count + 1.0) * 0.75 + &pooled * 0.25;
         let c = mixed * 0.9 + Array2::from_diag(&pooled.diag()) * 0.1;
         let determinant = c[(0, 0)] * c[(1, 1)] - c[(0, 1)].powi(2);
-        let found = model.likelihoods(sample.frame.matrix(&sample.test).view());
+        let found = likelihoods(&model.classes, model.encoder.encode_frame(&sample.frame, &sample.test).view());
         for (x, found) in
             (model.encoder.encode_frame(&sample.frame, &sample.test) - mean).rows().into_iter().zip(&found[300..])
         {

@@ -1,13 +1,12 @@
 //! From features to the columns of a linear model. The dense columns come first, led by a column
 //! of ones; levels, gap flags and mostly-zero numbers follow as sparse columns.
 
-use ndarray::ArrayView2;
 use serde::{Deserialize, Serialize};
 
 use super::block::{Block, Entry, stride};
 use super::spline::Ramp;
-use crate::compute::{Interrupted, spaced, transposed, vectorised};
-use crate::features::{Feature, FeatureKind, LevelSlots, Scaler, Scaling};
+use crate::compute::{Interrupted, spaced, vectorised};
+use crate::features::{BlockView, Feature, FeatureKind, LevelSlots, Scaler, Scaling};
 use crate::learners::{Damaged, Dimension, Objective, Problem, Shape};
 
 /// Knots and the share of zeros come from at most this many values.
@@ -176,13 +175,17 @@ impl Basis {
     }
 
     /// The scores of raw rows under each set of weights, output by output.
-    pub fn scores(&self, rows: ArrayView2<f32>, weights: &[&[f32]], outputs: usize) -> Vec<Vec<f32>> {
-        let (count, columns) = (rows.nrows(), transposed(rows));
-        if count == 0 {
+    pub fn scores(&self, rows: BlockView, weights: &[&[f32]], outputs: usize) -> Vec<Vec<f32>> {
+        if rows.rows() == 0 {
             return vec![Vec::new(); weights.len()];
         }
-        let block = self.encode(count, &|feature, out| out.copy_from_slice(&columns[feature * count..][..count]));
+        let block = self.encode(rows.rows(), &|feature, out| rows.read(feature, 0, out));
         weights.iter().map(|weights| block.scores(weights, outputs)).collect()
+    }
+
+    /// Nanoseconds to score a row alone.
+    pub fn row_cost(&self, outputs: usize) -> f64 {
+        200.0 + 20.0 * self.terms.len() as f64 + self.dense_columns() as f64 * (4.0 + 2.0 * outputs as f64)
     }
 
     pub fn check_weights(&self, weights: &[f32], outputs: usize) -> Result<(), Damaged> {

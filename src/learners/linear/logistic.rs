@@ -180,8 +180,7 @@ mod tests {
     }
 
     fn standardised(sample: &Sample) -> Array2<f32> {
-        let rows = sample.frame.matrix(&sample.train);
-        DenseEncoder::fit(&sample.frame, &sample.train, Scaling::Standard, 0).encode(rows.view())
+        DenseEncoder::fit(&sample.frame, &sample.train, Scaling::Standard, 0).encode_frame(&sample.frame, &sample.train)
     }
 
     #[test]

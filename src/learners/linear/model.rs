@@ -1,10 +1,9 @@
 //! A fitted linear model: a basis and the weights of its columns.
 
-use ndarray::ArrayView2;
 use serde::{Deserialize, Serialize};
 
 use super::basis::Basis;
-use crate::features::FeatureKind;
+use crate::features::{BlockView, FeatureKind};
 use crate::learners::{Damaged, FitError, Objective, Predictor};
 use crate::metrics::Probabilities;
 
@@ -26,8 +25,12 @@ impl LinearModel {
 }
 
 impl Predictor for LinearModel {
-    fn predict(&self, rows: ArrayView2<f32>) -> Probabilities {
+    fn score(&self, rows: BlockView) -> Probabilities {
         self.objective.link(&self.basis.scores(rows, &[&self.weights], self.objective.outputs())[0])
+    }
+
+    fn row_cost(&self) -> f64 {
+        self.basis.row_cost(self.objective.outputs())
     }
 
     fn check(&self, features: &[FeatureKind], classes: usize) -> Result<(), Damaged> {

@@ -3,7 +3,6 @@
 
 use std::iter::zip;
 
-use ndarray::ArrayView2;
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +12,7 @@ use super::design::{Design, KEPT_BYTES};
 use super::logistic::elastic_net;
 use crate::compute::vector::{add_scaled, dot};
 use crate::compute::{Interrupted, transpose, vectorised};
-use crate::features::{FeatureKind, Scaling};
+use crate::features::{BlockView, FeatureKind, Scaling};
 use crate::learners::units::{InnerSplit, Units};
 use crate::learners::{Calibration, Damaged, Dimension, FitError, Learner, Objective, Predictor, Problem, Shape, Work};
 use crate::metrics::Probabilities;
@@ -271,11 +270,15 @@ pub struct PerceptronModel {
 }
 
 impl Predictor for PerceptronModel {
-    fn predict(&self, rows: ArrayView2<f32>) -> Probabilities {
+    fn score(&self, rows: BlockView) -> Probabilities {
         let runs: Vec<&[f32]> = self.runs.iter().map(Vec::as_slice).collect();
         let scores = self.basis.scores(rows, &runs, self.objective.outputs());
         let share = (runs.len() as f32).recip();
         Probabilities::mix(scores.into_iter().map(|scores| (self.calibration.probabilities(scores), share)))
+    }
+
+    fn row_cost(&self) -> f64 {
+        self.basis.row_cost(self.runs.len() * self.objective.outputs()) + 150.0 * self.runs.len() as f64
     }
 
     fn check(&self, features: &[FeatureKind], classes: usize) -> Result<(), Damaged> {

@@ -2,7 +2,7 @@
 
 use std::iter::once;
 
-use ndarray::{Array2, ArrayView2};
+use ndarray::Array2;
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
@@ -10,8 +10,7 @@ use super::inputs::{EMBEDDING, Inputs};
 use super::pass::Pass;
 use super::periodic::{MIXTURES, WAVE, random_wave};
 use super::{Activation, Mlp};
-use crate::compute::transposed;
-use crate::features::FeatureKind;
+use crate::features::{BlockView, FeatureKind};
 use crate::learners::{Damaged, Objective, Predictor, Problem};
 use crate::metrics::Probabilities;
 
@@ -82,10 +81,18 @@ impl Network {
 }
 
 impl Predictor for Network {
-    fn predict(&self, rows: ArrayView2<f32>) -> Probabilities {
-        let (count, columns) = (rows.nrows(), transposed(rows));
-        let read = |feature: usize, out: &mut [f32]| out.copy_from_slice(&columns[feature * count..][..count]);
-        self.objective.link(&self.scores(count, read))
+    fn score(&self, rows: BlockView) -> Probabilities {
+        self.objective.link(&self.scores(rows.rows(), |feature, out| rows.read(feature, 0, out)))
+    }
+
+    fn row_cost(&self) -> f64 {
+        let weights: usize = self.layers.iter().map(Array2::len).sum();
+        let units: usize = self.layers.iter().map(Array2::nrows).sum();
+        300.0
+            + 15.0 * self.inputs.cells() as f64
+            + 0.6 * self.waves.len() as f64
+            + 2.0 * units as f64
+            + 0.1 * weights as f64
     }
 
     fn check(&self, features: &[FeatureKind], classes: usize) -> Result<(), Damaged> {

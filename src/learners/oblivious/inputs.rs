@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::table::{ColumnUse, Table};
-use crate::features::{FeatureKind, Scaler};
+use crate::features::{BlockView, FeatureKind, Scaler};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -22,7 +22,7 @@ pub enum Input {
 }
 
 impl Input {
-    /// The feature whose raw value it starts from. A statistic ignores that value.
+    /// The feature that it reads. A statistic reads those of its table instead.
     fn feature(&self) -> usize {
         match *self {
             Self::Number { feature, .. } | Self::Rank { feature } | Self::OtherThan { feature, .. } => feature as usize,
@@ -59,53 +59,33 @@ impl Inputs {
         self.tables = used.iter().map(|(table, uses)| self.tables[*table as usize].select(uses)).collect();
     }
 
-    /// Block by block, a vector for each input. Padding rows hold anything.
+    /// Writes each input in turn, `stride` apart, for `count` rows from `first` on.
     #[inline(always)]
-    pub fn read<const ROWS: usize>(&self, cells: &[f32], width: usize) -> Vec<[f32; ROWS]> {
-        let blocks = cells.chunks(ROWS * width);
-        let mut found = Vec::with_capacity(self.tables.len() * blocks.len());
-        for table in &self.tables {
-            for cells in blocks.clone() {
-                found.push(table.find::<ROWS>(cells, width));
-            }
-        }
-        let features: Vec<usize> = self.list.iter().map(Input::feature).collect();
-        let mut vectors = vec![[0.0; ROWS]; features.len() * blocks.len()];
-        for (block, (vectors, cells)) in vectors.chunks_mut(features.len().max(1)).zip(blocks.clone()).enumerate() {
-            // Row by row, which is the order that memory is quickest in.
-            for (at, row) in (0..ROWS).zip(cells.chunks(width)) {
-                for (vector, &feature) in vectors.iter_mut().zip(&features) {
-                    vector[at] = row[feature];
+    pub fn read(&self, rows: BlockView, (first, count): (usize, usize), cells: &mut [f32], stride: usize) {
+        let mut found = vec![0; self.tables.len() * count];
+        self.tables.iter().zip(found.chunks_exact_mut(count)).for_each(|(table, found)| table.find(rows, first, found));
+        for (&input, out) in self.list.iter().zip(cells.chunks_exact_mut(stride)) {
+            let (out, values) = (&mut out[..count], &rows.column(input.feature())[first..][..count]);
+            match input {
+                // Of a NaN and a number, `min` and `max` give the number.
+                Input::Number { gaps_high: true, .. } => convert(values, out, |value| value.min(f32::INFINITY)),
+                Input::Number { gaps_high: false, .. } => convert(values, out, |value| value.max(f32::NEG_INFINITY)),
+                Input::Rank { feature } => {
+                    convert(values, out, |value| value);
+                    self.scalers[&feature].apply_all(out);
+                }
+                Input::OtherThan { level, .. } => convert(values, out, |value| f32::from(value != level as f32)),
+                Input::Statistic { table, column } => {
+                    let codes = self.tables[table as usize].column(column);
+                    convert(&found[table as usize * count..], out, |at| codes[at as usize].into());
                 }
             }
-            for (vector, &input) in vectors.iter_mut().zip(&self.list) {
-                self.convert(input, vector, |table| &found[table * blocks.len() + block]);
-            }
         }
-        vectors
     }
 
-    /// Turns raw values into the input's. `found` gives the rows' places in a table.
-    #[inline(always)]
-    fn convert<'a, const ROWS: usize>(
-        &self,
-        input: Input,
-        vector: &mut [f32; ROWS],
-        found: impl Fn(usize) -> &'a [usize; ROWS],
-    ) {
-        match input {
-            // Of a NaN and a number, `min` and `max` give the number.
-            Input::Number { gaps_high: true, .. } => replace(vector, |value| value.min(f32::INFINITY)),
-            Input::Number { gaps_high: false, .. } => replace(vector, |value| value.max(f32::NEG_INFINITY)),
-            Input::Rank { feature } => self.scalers[&feature].apply_all(vector),
-            Input::OtherThan { level, .. } => replace(vector, |value| f32::from(value != level as f32)),
-            Input::Statistic { table, column } => {
-                let codes = self.tables[table as usize].column(column);
-                for (value, &at) in vector.iter_mut().zip(found(table as usize)) {
-                    *value = codes[at].into();
-                }
-            }
-        }
+    /// Nanoseconds for a row alone.
+    pub fn row_cost(&self) -> f64 {
+        5.0 * self.list.len() as f64 + 30.0 * self.scalers.len() as f64 + 50.0 * self.tables.len() as f64
     }
 
     pub fn are_sound(&self, features: &[FeatureKind]) -> bool {
@@ -129,8 +109,8 @@ impl Inputs {
 }
 
 #[inline(always)]
-fn replace(values: &mut [f32], change: impl Fn(f32) -> f32) {
-    for value in values {
-        *value = change(*value);
+fn convert<T: Copy>(values: &[T], out: &mut [f32], change: impl Fn(T) -> f32) {
+    for (out, &value) in out.iter_mut().zip(values) {
+        *out = change(value);
     }
 }

@@ -2,7 +2,6 @@
 //! value for each row, and a tree is a few comparisons of such vectors and one table look-up.
 
 use foldhash::HashMap;
-use ndarray::ArrayView2;
 use serde::{Deserialize, Serialize};
 
 use super::MAX_DEPTH;
@@ -10,17 +9,16 @@ use super::inputs::{Input, Inputs};
 use super::table::Table;
 use crate::compute::vector::add_scaled;
 use crate::compute::vectorised;
-use crate::features::{FeatureKind, Scaler};
+use crate::features::{BlockView, FeatureKind, RowBlock, Scaler};
 use crate::learners::{Damaged, Objective, Predictor};
 use crate::metrics::Probabilities;
 
 /// Far beyond any useful step, and small enough that no sum of leaves overflows.
 pub const LARGEST_LEAF: f32 = 1e6;
-const BLOCK_ROWS: usize = 32;
+/// Rows that go through a tree together.
+const LANES: usize = 64;
 /// A table is searched for this many rows while it is in the cache.
 const BATCH_ROWS: usize = 256;
-/// Fewer rows than this are quicker one by one than in a padded block.
-const FEWEST_IN_BLOCK: usize = 5;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Model {
@@ -114,74 +112,109 @@ impl Model {
         })
     }
 
-    /// Appends the scores of these rows, row by row.
+    /// Adds the trees to the `scores` of `ROWS` rows, row by row. `input` gives the rows' values of an input.
     #[inline(always)]
-    fn score<const ROWS: usize>(&self, cells: &[f32], width: usize, scores: &mut Vec<f32>) {
-        let vectors = self.inputs.read::<ROWS>(cells, width);
-        let end = scores.len() + cells.len() / width * self.baseline.len();
-        for block in 0..cells.len().div_ceil(ROWS * width) {
-            scores.extend(self.score_block(&vectors[block * self.inputs.list.len()..]));
-        }
-        scores.truncate(end);
-    }
-
-    #[inline(always)]
-    fn score_block<const ROWS: usize>(&self, inputs: &[[f32; ROWS]]) -> Vec<f32> {
-        let (mut scores, outputs) = (self.baseline.repeat(ROWS), self.baseline.len());
-        let (mut splits, mut rest) = (self.split_inputs.iter().zip(&self.thresholds), &self.leaves[..]);
-        let mut terms = self.term_inputs.iter();
+    fn add_trees<'a, const ROWS: usize>(
+        &self,
+        input: impl Fn(u32) -> &'a [f32; ROWS],
+        scores: &mut [f32],
+        outputs: usize,
+    ) {
+        let (mut inputs, mut thresholds) = (&self.split_inputs[..], &self.thresholds[..]);
+        let (mut terms, mut values) = (&self.term_inputs[..], &self.leaves[..]);
         for (&depth, &term_count) in self.depths.iter().zip(&self.term_counts) {
+            let depth = usize::from(depth);
             let mut leaves = [0u32; ROWS];
-            for (level, (&input, &threshold)) in splits.by_ref().take(depth.into()).enumerate() {
-                for (leaf, &value) in leaves.iter_mut().zip(&inputs[input as usize]) {
-                    *leaf |= if value > threshold { 1 << level } else { 0 };
+            for (&split, &threshold) in take(&mut inputs, depth).iter().zip(take(&mut thresholds, depth)).rev() {
+                for (leaf, &value) in leaves.iter_mut().zip(input(split)) {
+                    *leaf = 2 * *leaf + u32::from(value > threshold);
                 }
             }
-            let mut next = || rest.split_off(..outputs << depth).expect("`check` compares the lengths");
-            add_leaves(&mut scores, next(), &leaves, &[1.0; ROWS]);
-            for &input in terms.by_ref().take(term_count.into()) {
-                add_leaves(&mut scores, next(), &leaves, &inputs[input as usize]);
+            add_leaves(scores, take(&mut values, outputs << depth), &leaves, &[1.0; ROWS], outputs);
+            for &term in take(&mut terms, term_count.into()) {
+                add_leaves(scores, take(&mut values, outputs << depth), &leaves, input(term), outputs);
             }
         }
-        scores
+    }
+
+    /// Scores `ROWS` rows at a time. The usual class counts get an unrolled inner loop.
+    #[inline(always)]
+    fn score_by<const ROWS: usize>(&self, rows: BlockView, by_output: &mut [f32]) {
+        let outputs = self.baseline.len();
+        let stride = rows.rows().min(BATCH_ROWS).next_multiple_of(ROWS);
+        let (mut cells, mut scores) = (vec![0.0; self.inputs.list.len() * stride], vec![0.0; ROWS * outputs]);
+        for batch in (0..rows.rows()).step_by(BATCH_ROWS) {
+            let count = BATCH_ROWS.min(rows.rows() - batch);
+            self.inputs.read(rows, (batch, count), &mut cells, stride);
+            for first in (0..count).step_by(ROWS) {
+                let (vectors, step) = (cells[first.min(cells.len())..].as_chunks::<ROWS>().0, stride / ROWS);
+                let input = |input: u32| &vectors[input as usize * step];
+                scores.chunks_exact_mut(outputs).for_each(|scores| scores.copy_from_slice(&self.baseline));
+                match outputs {
+                    1 => {
+                        let mut own = [self.baseline[0]; ROWS];
+                        self.add_trees(input, &mut own, 1);
+                        scores.copy_from_slice(&own);
+                    }
+                    3 => self.add_trees(input, &mut scores[..3 * ROWS], 3),
+                    4 => self.add_trees(input, &mut scores[..4 * ROWS], 4),
+                    _ => self.add_trees(input, &mut scores, outputs),
+                }
+                for (row, scores) in (batch + first..batch + count).zip(scores.chunks_exact(outputs)) {
+                    scores
+                        .iter()
+                        .enumerate()
+                        .for_each(|(output, &score)| by_output[output * rows.rows() + row] = score);
+                }
+            }
+        }
     }
 }
 
-/// Adds each row's leaf, times its factor. The usual class counts get an unrolled inner loop.
 #[inline(always)]
-fn add_leaves<const ROWS: usize>(scores: &mut [f32], values: &[f32], leaves: &[u32; ROWS], factors: &[f32; ROWS]) {
-    #[inline(always)]
-    fn add(scores: &mut [f32], values: &[f32], leaves: &[u32], factors: &[f32], outputs: usize) {
-        for ((scores, &leaf), &factor) in scores.chunks_exact_mut(outputs).zip(leaves).zip(factors) {
-            add_scaled(scores, factor, &values[leaf as usize * outputs..][..outputs]);
-        }
-    }
-    match scores.len() / ROWS {
-        1 => add(&mut scores[..ROWS], values, leaves, factors, 1),
-        3 => add(&mut scores[..3 * ROWS], values, leaves, factors, 3),
-        4 => add(&mut scores[..4 * ROWS], values, leaves, factors, 4),
-        outputs => add(scores, values, leaves, factors, outputs),
+fn take<'a, T>(list: &mut &'a [T], count: usize) -> &'a [T] {
+    list.split_off(..count).expect("`check` compares the lengths")
+}
+
+/// Adds each row's leaf, times its factor.
+#[inline(always)]
+fn add_leaves<const ROWS: usize>(
+    scores: &mut [f32],
+    values: &[f32],
+    leaves: &[u32; ROWS],
+    factors: &[f32; ROWS],
+    outputs: usize,
+) {
+    for ((scores, &leaf), &factor) in scores.chunks_exact_mut(outputs).zip(leaves).zip(factors) {
+        add_scaled(scores, factor, &values[leaf as usize * outputs..][..outputs]);
     }
 }
 
 vectorised! {
-    fn score_batch(model: &Model, cells: &[f32], width: usize, scores: &mut Vec<f32>) {
-        if cells.len() < FEWEST_IN_BLOCK * width {
-            model.score::<1>(cells, width, scores);
+    fn score(model: &Model, rows: BlockView, by_output: &mut [f32]) {
+        if rows.rows() < RowBlock::FEW_ROWS {
+            model.score_by::<1>(rows, by_output);
         } else {
-            model.score::<BLOCK_ROWS>(cells, width, scores);
+            model.score_by::<LANES>(rows, by_output);
         }
     }
 }
 
 impl Predictor for Model {
-    fn predict(&self, rows: ArrayView2<f32>) -> Probabilities {
-        let (width, outputs) = (rows.ncols(), self.baseline.len());
-        let cells = rows.as_slice().expect("rows are in standard layout");
-        let mut by_row = Vec::new();
-        cells.chunks(BATCH_ROWS * width).for_each(|batch| score_batch(self, batch, width, &mut by_row));
-        let by_output = (0..outputs).flat_map(|output| by_row.iter().skip(output).step_by(outputs));
-        self.objective.link(&by_output.copied().collect::<Vec<f32>>())
+    fn score(&self, rows: BlockView) -> Probabilities {
+        let mut scores = vec![0.0; self.baseline.len() * rows.rows()];
+        score(self, rows, &mut scores);
+        self.objective.link(&scores)
+    }
+
+    fn compile(&self) {
+        self.inputs.tables.iter().for_each(Table::compile);
+    }
+
+    fn row_cost(&self) -> f64 {
+        let [splits, terms, _] = self.lengths();
+        let leaves = (self.depths.len() + terms) * (4 + self.baseline.len());
+        150.0 + self.inputs.row_cost() + splits as f64 + leaves as f64
     }
 
     fn check(&self, features: &[FeatureKind], classes: usize) -> Result<(), Damaged> {

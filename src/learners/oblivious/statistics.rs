@@ -103,7 +103,7 @@ impl<'a> Encoder<'a> {
                 ranks: None,
             });
         }
-        Ok((Table { digits, keys: buckets.keys, codes }, columns))
+        Ok((Table::new(digits, buckets.keys, codes), columns))
     }
 
     /// A radix sort, with one pass for each category.

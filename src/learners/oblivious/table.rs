@@ -1,8 +1,14 @@
 //! What a model remembers of a category or a combination: a few byte codes for each level seen.
 
+use std::hint::select_unpredictable;
+use std::sync::OnceLock;
+
 use serde::{Deserialize, Serialize};
 
-use crate::features::FeatureKind;
+use crate::compute::KeyIndex;
+use crate::features::{BlockView, FeatureKind};
+
+const SEARCHES: usize = 32;
 
 /// The categories of a table. A row's key is their levels read as the digits of one number.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,16 +37,15 @@ impl Digits {
         if value.is_nan() { levels } else { levels.min(value as u32) }
     }
 
-    /// The key of each row of a block.
+    /// Writes the key of each row from `first` on.
     #[inline(always)]
-    fn keys<const ROWS: usize>(&self, cells: &[f32], width: usize) -> [u64; ROWS] {
-        let mut keys = [0; ROWS];
+    fn keys(&self, rows: BlockView, first: usize, keys: &mut [u64]) {
+        keys.fill(0);
         for (&feature, &levels) in self.features.iter().zip(&self.levels) {
-            for (key, row) in keys.iter_mut().zip(cells.chunks(width)) {
-                *key = *key * (u64::from(levels) + 1) + u64::from(Self::digit(row[feature as usize], levels));
+            for (key, &value) in keys.iter_mut().zip(&rows.column(feature as usize)[first..]) {
+                *key = *key * (u64::from(levels) + 1) + u64::from(Self::digit(value, levels));
             }
         }
-        keys
     }
 }
 
@@ -58,9 +63,19 @@ pub struct Table {
     /// Column by column: a code for each key, then one for any other key.
     #[serde(with = "serde_bytes")]
     pub codes: Vec<u8>,
+    #[serde(skip)]
+    index: OnceLock<KeyIndex>,
 }
 
 impl Table {
+    pub fn new(digits: Digits, keys: Vec<u64>, codes: Vec<u8>) -> Self {
+        Self { digits, keys, codes, index: OnceLock::new() }
+    }
+
+    pub fn compile(&self) {
+        self.index.get_or_init(|| KeyIndex::new(&self.keys));
+    }
+
     pub fn column(&self, column: u32) -> &[u8] {
         &self.codes[column as usize * (self.keys.len() + 1)..][..=self.keys.len()]
     }
@@ -69,22 +84,33 @@ impl Table {
         self.codes.len() / (self.keys.len() + 1)
     }
 
-    /// Where the codes of each row of a block are. The binary searches advance together, so their cache misses overlap.
+    /// Writes where the codes of each row from `first` on are.
     #[inline(always)]
-    pub fn find<const ROWS: usize>(&self, cells: &[f32], width: usize) -> [usize; ROWS] {
-        let keys = self.digits.keys::<ROWS>(cells, width);
-        let (mut found, mut span) = ([0; ROWS], self.keys.len());
+    pub fn find(&self, rows: BlockView, first: usize, found: &mut [u64]) {
+        self.digits.keys(rows, first, found);
+        let unknown = self.keys.len() as u64;
+        match self.index.get() {
+            Some(index) => {
+                found.iter_mut().for_each(|key| *key = index.find(&self.keys, *key).map_or(unknown, u64::from))
+            }
+            None => found.chunks_mut(SEARCHES).for_each(|keys| self.search(keys)),
+        }
+    }
+
+    /// Replaces keys with their places. The binary searches advance together, so their cache misses overlap.
+    #[inline(always)]
+    fn search(&self, keys: &mut [u64]) {
+        let (mut found, mut span) = ([0; SEARCHES], self.keys.len());
         while span > 1 {
             let half = span / 2;
-            for (at, &key) in found.iter_mut().zip(&keys) {
-                *at = std::hint::select_unpredictable(self.keys[*at + half] <= key, *at + half, *at);
+            for (at, &key) in found.iter_mut().zip(&*keys) {
+                *at = select_unpredictable(self.keys[*at + half] <= key, *at + half, *at);
             }
             span -= half;
         }
-        for (at, key) in found.iter_mut().zip(&keys) {
-            *at = std::hint::select_unpredictable(self.keys.get(*at) == Some(key), *at, self.keys.len());
+        for (key, at) in keys.iter_mut().zip(found) {
+            *key = select_unpredictable(self.keys.get(at) == Some(key), at, self.keys.len()) as u64;
         }
-        found
     }
 
     /// Only these columns, in this order, and only the keys that some split tells from an unknown key.
@@ -101,11 +127,8 @@ impl Table {
         }
         let kept: Vec<usize> = (0..unknown).filter(|&at| is_telling[at]).collect();
         let columns = uses.iter().map(|used| self.column(used.column));
-        Self {
-            digits: self.digits.clone(),
-            keys: kept.iter().map(|&at| self.keys[at]).collect(),
-            codes: columns.flat_map(|codes| kept.iter().chain([&unknown]).map(|&at| codes[at])).collect(),
-        }
+        let codes = columns.flat_map(|codes| kept.iter().chain([&unknown]).map(|&at| codes[at]));
+        Self::new(self.digits.clone(), kept.iter().map(|&at| self.keys[at]).collect(), codes.collect())
     }
 
     pub fn is_sound(&self, features: &[FeatureKind]) -> bool {
@@ -113,6 +136,8 @@ impl Table {
     }
 
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.keys[..]) + self.codes.len()
+        size_of_val(&self.keys[..])
+            + self.codes.len()
+            + self.index.get().map_or(0, |_| KeyIndex::bytes(self.keys.len()))
     }
 }

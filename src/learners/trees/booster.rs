@@ -1,11 +1,12 @@
 //! The model that `gbdt` and `adaboost` fit: scores that start at a baseline, to which trees add.
 
-use ndarray::ArrayView2;
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::ensemble::Ensemble;
 use super::tree::Tree;
-use crate::features::FeatureKind;
+use crate::features::{Binning, BlockView, FeatureKind};
 use crate::learners::{Damaged, FitError, Objective, Predictor, Problem};
 use crate::metrics::Probabilities;
 
@@ -35,14 +36,26 @@ impl Booster {
 }
 
 impl Predictor for Booster {
-    fn predict(&self, rows: ArrayView2<f32>) -> Probabilities {
-        let (totals, count, width) = (self.ensemble.totals(rows), rows.nrows(), self.ensemble.width());
+    fn score(&self, rows: BlockView) -> Probabilities {
+        let (totals, count, width) = (self.ensemble.totals(rows), rows.rows(), self.ensemble.width());
         let mut scores = Vec::with_capacity(totals.len());
         for (output, baseline) in self.baseline.iter().enumerate() {
             let first = if width == 1 { output * count } else { output };
             scores.extend((0..count).map(|row| baseline + totals[first + row * width]));
         }
         self.objective.link(&scores)
+    }
+
+    fn binnings(&self) -> Vec<(u32, Arc<Binning>)> {
+        self.ensemble.binnings()
+    }
+
+    fn compile(&self) {
+        self.ensemble.compile();
+    }
+
+    fn row_cost(&self) -> f64 {
+        self.ensemble.row_cost()
     }
 
     fn check(&self, features: &[FeatureKind], classes: usize) -> Result<(), Damaged> {

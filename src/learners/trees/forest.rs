@@ -2,8 +2,8 @@
 //! of whole groups, calibrated on the rows that each tree did not draw.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 
-use ndarray::ArrayView2;
 use serde::{Deserialize, Serialize};
 
 use super::cart::{Cart, Growth};
@@ -15,7 +15,7 @@ use super::sampling::draw_counts;
 use super::tree::Tree;
 use crate::compute::spaced;
 use crate::compute::vector::ln;
-use crate::features::FeatureKind;
+use crate::features::{Binning, BlockView, FeatureKind};
 use crate::learners::units::Units;
 use crate::learners::{Calibration, Damaged, Dimension, FitError, Learner, Predictor, Problem, Shape, Work};
 use crate::metrics::Probabilities;
@@ -226,7 +226,7 @@ pub struct ForestModel {
 }
 
 impl Predictor for ForestModel {
-    fn predict(&self, rows: ArrayView2<f32>) -> Probabilities {
+    fn score(&self, rows: BlockView) -> Probabilities {
         let mut totals = self.ensemble.totals(rows);
         totals.iter_mut().for_each(|total| *total = total.max(1e-9));
         let shares = Probabilities::from_rows(&totals, self.classes);
@@ -234,6 +234,18 @@ impl Predictor for ForestModel {
             Some(calibration) => calibration.probabilities(scores_of(&shares)),
             None => shares,
         }
+    }
+
+    fn binnings(&self) -> Vec<(u32, Arc<Binning>)> {
+        self.ensemble.binnings()
+    }
+
+    fn compile(&self) {
+        self.ensemble.compile();
+    }
+
+    fn row_cost(&self) -> f64 {
+        100.0 + self.ensemble.row_cost()
     }
 
     fn check(&self, features: &[FeatureKind], classes: usize) -> Result<(), Damaged> {

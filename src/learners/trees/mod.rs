@@ -28,6 +28,7 @@ mod tally;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod walker;
 
 pub use adaboost::Adaboost;
 pub use decision_tree::DecisionTree;

@@ -6,8 +6,6 @@
 use super::tree::{BinSet, LEAF, Rule, Tree};
 use crate::compute::vectorised;
 
-/// Below this many rows, vector instructions have too little to work on.
-pub const FEW_ROWS: usize = 12;
 /// A replay numbers leaves with bytes.
 pub const REPLAYED_LEAVES: usize = 256;
 const REPLAYED_ROWS: usize = 1024;
@@ -19,19 +17,24 @@ pub fn add_leaves(tree: &Tree, columns: &[&[u8]], first: usize, totals: &mut [f3
     let width = tree.values().len() / tree.leaves();
     if tree.leaves() <= REPLAYED_LEAVES {
         for (totals, first) in totals.chunks_mut(REPLAYED_ROWS * width).zip((first..).step_by(REPLAYED_ROWS)) {
-            let leaves = &mut [0; REPLAYED_ROWS][..totals.len() / width];
+            let leaves = &mut [0; REPLAYED_ROWS][..padded(totals.len() / width, columns, first)];
             replay(tree, columns, first, leaves);
             add_values(tree.values(), width, leaves, totals);
         }
     } else {
         for (totals, first) in totals.chunks_mut(WALKS * width).zip((first..).step_by(WALKS)) {
             let (rows, mut leaves) = (totals.len() / width, [0; WALKS]);
-            let reached = replay(tree, columns, first, &mut leaves[..rows]);
+            let reached = replay(tree, columns, first, &mut leaves[..padded(rows, columns, first)]);
             let starts = leaves[..rows].iter().map(|&leaf| reached[usize::from(leaf)]);
             let leaves = walk_from(starts, |_| tree, |row, feature| columns[feature][first + row]);
             add_values(tree.values(), width, &leaves, totals);
         }
     }
+}
+
+/// `rows`, or as many more as fill the last vector if the columns have them.
+fn padded(rows: usize, columns: &[&[u8]], first: usize) -> usize {
+    columns.first().map_or(rows, |column| rows.next_multiple_of(32).min(column.len() - first))
 }
 
 /// The leaves at which up to [`WALKS`] walks end. Each has its own tree, and its own bin of a feature.

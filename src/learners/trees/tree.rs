@@ -104,15 +104,18 @@ impl Tree {
     /// The feature, rule and children of each split.
     #[inline(always)]
     pub fn splits(&self) -> impl Iterator<Item = (usize, Rule, [u32; 2])> {
-        self.splits.iter().map(|&[feature, test, left, right]| {
-            let rule = match (test >> 8) as usize {
-                set @ (ONLY_GAPS | NO_BINS) => {
-                    Rule::Above(Threshold { limit: test as u8, gaps_right: set == ONLY_GAPS })
-                }
-                set => Rule::Among(BinSet(self.sets[set..].first_chunk().copied().unwrap_or_default())),
-            };
-            (feature as usize, rule, [left, right])
-        })
+        (0..self.splits.len()).map(|split| self.split_or_stump(split))
+    }
+
+    /// A tree of one leaf answers as if a split on feature 0 led to it both ways.
+    #[inline(always)]
+    pub fn split_or_stump(&self, split: usize) -> (usize, Rule, [u32; 2]) {
+        let [feature, test, left, right] = self.splits.get(split).copied().unwrap_or([0, 0, LEAF, LEAF]);
+        let rule = match (test >> 8) as usize {
+            set @ (ONLY_GAPS | NO_BINS) => Rule::Above(Threshold { limit: test as u8, gaps_right: set == ONLY_GAPS }),
+            set => Rule::Among(BinSet(self.sets[set..].first_chunk().copied().unwrap_or_default())),
+        };
+        (feature as usize, rule, [left, right])
     }
 
     pub fn features_mut(&mut self) -> impl Iterator<Item = &mut u32> {
@@ -156,7 +159,7 @@ impl Tree {
         size_of::<Self>() + size_of_val(&self.splits[..]) + self.sets.len() + size_of_val(&self.values[..])
     }
 
-    /// Children come after their parents, so every walk ends.
+    /// Children come after their parents, so every walk ends, and no split has two parents.
     pub fn check(&self, features: usize, width: usize) -> Result<(), Damaged> {
         let is_sound = |(at, &[feature, test, left, right]): (usize, &[u32; 4])| {
             let is_child = |child: u32| match child.checked_sub(LEAF) {
@@ -167,6 +170,10 @@ impl Tree {
             (feature as usize) < features && has_set && is_child(left) && is_child(right)
         };
         Damaged::unless(self.splits.iter().enumerate().all(is_sound), "tree's splits")?;
+        let mut has_parent = vec![false; self.splits.len()];
+        let mut children = self.splits.iter().flat_map(|split| &split[2..]).filter(|&&child| child < LEAF);
+        let is_tree = children.all(|&child| !std::mem::replace(&mut has_parent[child as usize], true));
+        Damaged::unless(is_tree, "tree's branches")?;
         let are_bounded = self.values.iter().all(|value| value.abs() <= 1e6);
         Damaged::unless(are_bounded && Some(self.values.len()) == self.leaves().checked_mul(width), "tree's leaves")
     }

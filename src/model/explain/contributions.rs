@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 use super::ExplainError;
 use super::shapley::Game;
 use crate::data::Table;
+use crate::features::RowBlock;
 use crate::model::Model;
 
 const MOST_ROWS: usize = 100;
@@ -60,7 +61,7 @@ impl Model {
             return Err(ExplainError::TooManyRows(self.most_explained_rows()));
         }
         let (frame, predictions, spans) = (self.encoder.encode(table), self.predict(table), self.spans_read());
-        let predict = |block: ArrayView2<f32>| self.predict_block(block);
+        let predict = |block: ArrayView2<f32>| self.predict_block(RowBlock::of(block));
         let game = Game::new(&predict, self.background.rows(frame.features().len()), &spans, WORK / self.bytes());
         let explain = |row: usize| {
             let features: Vec<f32> = frame.features().iter().map(|feature| feature.values()[row]).collect();

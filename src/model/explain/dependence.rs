@@ -5,6 +5,7 @@ use utoipa::ToSchema;
 
 use super::{Cell, ExplainError, predict_made_up};
 use crate::data::Kind;
+use crate::features::RowBlock;
 use crate::model::Model;
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -58,7 +59,8 @@ impl Model {
             row.copy_from_slice(rows[number % rows.len()]);
             row[span.clone()].copy_from_slice(&features[number / rows.len()]);
         };
-        let predicted = predict_made_up(|block| self.predict_block(block), (values.len() * rows.len(), width), fill);
+        let predicted =
+            predict_made_up(|block| self.predict_block(RowBlock::of(block)), (values.len() * rows.len(), width), fill);
         let mean = |at: usize, class| {
             predicted.class(class)[at * rows.len()..][..rows.len()].iter().sum::<f32>() / rows.len() as f32
         };

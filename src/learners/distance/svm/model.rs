@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::kernel::{Kernel, KernelKind};
 use crate::compute::vector::{dot, exp, ln};
 use crate::compute::{matrix, vectorised};
-use crate::features::{FeatureKind, PointEncoder};
+use crate::features::{BlockView, FeatureKind, PointEncoder};
 use crate::learners::distance::references::{Queries, References};
 use crate::learners::{Calibration, Damaged, FitError, Objective, Predictor};
 use crate::metrics::Probabilities;
@@ -119,11 +119,11 @@ impl SvmModel {
 }
 
 impl Predictor for SvmModel {
-    fn predict(&self, rows: ArrayView2<f32>) -> Probabilities {
+    fn score(&self, rows: BlockView) -> Probabilities {
         let mut scores = self.decisions(self.encoder.encode(rows).view());
         if self.is_pairwise {
-            let log_odds = std::mem::replace(&mut scores, vec![0.0; self.classes * rows.nrows()]);
-            for (log_odds, classes) in log_odds.chunks_exact(rows.nrows().max(1)).zip(class_pairs(self.classes)) {
+            let log_odds = std::mem::replace(&mut scores, vec![0.0; self.classes * rows.rows()]);
+            for (log_odds, classes) in log_odds.chunks_exact(rows.rows().max(1)).zip(class_pairs(self.classes)) {
                 couple(log_odds, classes, &mut scores);
             }
             finish_coupling(&mut scores);
@@ -132,6 +132,15 @@ impl Predictor for SvmModel {
             calibration.rescale(&mut scores);
         }
         Objective { classes: self.classes }.link(&scores)
+    }
+
+    fn row_cost(&self) -> f64 {
+        let coefficients: usize = self.groups.iter().map(|group| group.coefficients.len()).sum();
+        self.encoder.row_cost()
+            + self.vectors.row_cost()
+            + 400.0
+            + self.vectors.len() as f64
+            + 0.15 * coefficients as f64
     }
 
     fn check(&self, features: &[FeatureKind], classes: usize) -> Result<(), Damaged> {
