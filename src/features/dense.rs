@@ -1,5 +1,7 @@
 //! Scaled numbers and one-hot categories with no gaps, for learners that measure distances.
 
+use std::hint::select_unpredictable;
+
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
@@ -78,7 +80,7 @@ impl Scaler {
         match self {
             Self::Standard { centre, scale } => standardise(value, *centre, *scale),
             Self::Robust { centre, scale } => clip_softly(standardise(value, *centre, *scale)),
-            Self::Quantile { knots } => interpolate(knots, value),
+            Self::Quantile { knots } => interpolate(knots, knots.partition_point(|knot| knot.0 <= value), value),
         }
     }
 
@@ -100,21 +102,17 @@ pub fn standardise(value: f32, centre: f32, scale: f32) -> f32 {
 }
 
 #[inline(always)]
-fn clip_softly(scaled: f32) -> f32 {
+pub fn clip_softly(scaled: f32) -> f32 {
     scaled / (1.0 + scaled * scaled / 9.0).sqrt()
 }
 
+/// `above` is how many knots are at most `value`.
 #[inline(always)]
-fn interpolate(knots: &[(f32, f32)], value: f32) -> f32 {
-    if value.is_nan() {
-        return 0.0;
-    }
-    let above = knots.partition_point(|knot| knot.0 <= value);
-    match (knots[..above].last(), knots.get(above)) {
-        (Some(low), Some(high)) => low.1 + (value - low.0) / (high.0 - low.0) * (high.1 - low.1),
-        (Some(end), None) | (None, Some(end)) => end.1,
-        (None, None) => 0.0,
-    }
+fn interpolate(knots: &[(f32, f32)], above: usize, value: f32) -> f32 {
+    let Some(last) = knots.len().checked_sub(1) else { return 0.0 };
+    let (low, high) = (knots[above.saturating_sub(1).min(last)], knots[above.min(last)]);
+    let between = low.1 + (value - low.0) / (high.0 - low.0) * (high.1 - low.1);
+    select_unpredictable(value.is_nan(), 0.0, select_unpredictable((1..=last).contains(&above), between, low.1))
 }
 
 vectorised! {
@@ -175,8 +173,21 @@ fn scale_in_place(scaler: &Scaler, values: &mut [f32]) {
             }
         }
         Scaler::Quantile { ref knots } => {
-            for value in values {
-                *value = interpolate(knots, *value);
+            // Counting the knots below many values at once is quicker than a search for each.
+            let (blocks, rest) = values.as_chunks_mut::<LANES>();
+            for block in blocks {
+                let mut above = [0u32; LANES];
+                for knot in knots {
+                    for lane in 0..LANES {
+                        above[lane] += u32::from(knot.0 <= block[lane]);
+                    }
+                }
+                for (value, above) in block.iter_mut().zip(above) {
+                    *value = interpolate(knots, above as usize, *value);
+                }
+            }
+            for value in rest {
+                *value = scaler.apply(*value);
             }
         }
     }

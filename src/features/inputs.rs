@@ -71,9 +71,13 @@ impl Inputs {
         &self.derived
     }
 
-    /// Nanoseconds to derive the features of a row alone.
-    pub fn row_cost(&self) -> f64 {
-        self.derived.iter().map(|derived| derived.row_cost()).sum()
+    /// Nanoseconds for a row alone, to derive the features that all folds share and then the fold's own.
+    pub fn row_cost(&self) -> [f64; 2] {
+        let cost = |is_own: bool| {
+            let wanted = self.derived.iter().filter(|derived| derived.derivation.depends_on_fold() == is_own);
+            wanted.map(|derived| derived.row_cost()).sum()
+        };
+        [cost(false), cost(true)]
     }
 }
 

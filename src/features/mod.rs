@@ -20,7 +20,7 @@ mod wiring;
 pub use binning::Binning;
 pub use bins::{Bins, GAP_BIN};
 pub use components::Components;
-pub use dense::{DenseEncoder, Scaler, Scaling, centre_and_scale, standardise};
+pub use dense::{DenseEncoder, Scaler, Scaling, centre_and_scale, clip_softly, standardise};
 pub use derived::{Derivation, INNER_PARTS, Operator, Training};
 pub use encoder::{Encoder, Origin};
 pub use frame::{Feature, FeatureKind, Frame, LARGEST_VALUE};

@@ -28,6 +28,10 @@ impl RowBlock {
         Self::new(matrix.nrows(), transposed(matrix))
     }
 
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
     #[inline(always)]
     pub fn column(&self, place: u32) -> &[f32] {
         &self.cells[place as usize * self.rows..][..self.rows]

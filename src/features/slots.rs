@@ -32,6 +32,11 @@ impl LevelSlots {
         self.count as usize
     }
 
+    /// How many levels the category has.
+    pub fn levels(&self) -> usize {
+        self.slots.len().saturating_sub(1)
+    }
+
     /// From 1 to `count`, or 0 for a level that has no slot.
     #[inline(always)]
     pub fn slot(&self, value: f32) -> u32 {

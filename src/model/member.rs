@@ -27,12 +27,22 @@ impl FoldModel {
 
     /// About how long a row alone takes, by the model's structure only.
     pub fn row_cost(&self) -> Duration {
-        Duration::from_nanos((self.inputs.row_cost() + self.fitted.row_cost()) as u64)
+        let bins = 12.0 * self.fitted.binnings().len() as f64;
+        Duration::from_nanos((bins + self.inputs.row_cost().iter().sum::<f64>() + self.fitted.row_cost()) as u64)
+    }
+
+    /// What it adds to another fold of its member, with which it shares bins and some derived features.
+    pub fn further_row_cost(&self) -> Duration {
+        let share = if matches!(self.fitted, Fitted::Logistic(_)) { 0.1 } else { 1.0 };
+        Duration::from_nanos((self.inputs.row_cost()[1] + share * self.fitted.row_cost()) as u64)
     }
 
     /// `block` was completed by the wiring that gave `plug`.
     pub fn predict(&self, block: &RowBlock, plug: &Plug) -> Probabilities {
-        let mut predicted = self.fitted.score(block.view(plug));
+        self.undo_resampling(self.fitted.score(block.view(plug)))
+    }
+
+    pub(super) fn undo_resampling(&self, mut predicted: Probabilities) -> Probabilities {
         if let Some(factors) = &self.resampled_by {
             for (class, factor) in factors.iter().enumerate() {
                 predicted.class_mut(class).iter_mut().for_each(|p| *p /= factor);
@@ -55,15 +65,10 @@ pub struct Member {
 }
 
 impl Member {
-    /// There is a plug for each fold.
-    pub(super) fn predict(&self, block: &RowBlock, plugs: &[Plug]) -> Probabilities {
-        let share = 1.0 / self.folds.len() as f32;
-        Probabilities::mix(self.folds.iter().zip(plugs).map(|(fold, plug)| (fold.predict(block, plug), share)))
-    }
-
     /// About how long a row alone takes.
     pub fn row_cost(&self) -> Duration {
-        self.folds.iter().map(FoldModel::row_cost).sum()
+        let further = self.folds.iter().skip(1).map(FoldModel::further_row_cost);
+        self.folds.first().map(FoldModel::row_cost).into_iter().chain(further).sum()
     }
 
     pub fn bytes(&self) -> usize {

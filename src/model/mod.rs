@@ -87,7 +87,7 @@ impl Model {
     /// About how much memory it holds.
     pub fn bytes(&self) -> usize {
         let parts = self.members.iter().map(Member::bytes).chain(self.groups.iter().map(GroupTable::bytes));
-        self.background.bytes() + parts.sum::<usize>()
+        self.background.bytes() + self.merged_bytes() + parts.sum::<usize>()
     }
 
     /// About how long a row alone takes. It follows from the model's structure, and is the same on any machine.

@@ -94,7 +94,7 @@ pub enum Zeros {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Term {
+pub(super) enum Term {
     /// The scaled value, then its ramps.
     Dense {
         scaler: Scaler,
@@ -137,7 +137,12 @@ impl Term {
         if let Self::Dense { ramps, .. } = self { 1 + ramps.len() } else { 0 }
     }
 
-    fn sparse_columns(&self) -> usize {
+    pub(super) fn flags_gaps(&self) -> bool {
+        matches!(self, Self::Dense { flags_gaps: true, .. } | Self::Sparse { flags_gaps: true, .. })
+    }
+
+    /// A flag for gaps is the last.
+    pub(super) fn sparse_columns(&self) -> usize {
         match self {
             Self::Dense { flags_gaps, .. } => usize::from(*flags_gaps),
             Self::Sparse { flags_gaps, .. } => 1 + usize::from(*flags_gaps),
@@ -168,6 +173,14 @@ impl Basis {
         self.dense_columns() + self.terms.iter().map(Term::sparse_columns).sum::<usize>()
     }
 
+    /// Each with the numbers of its first dense and its first sparse column.
+    pub(super) fn terms(&self) -> impl Iterator<Item = (&Term, [usize; 2])> {
+        self.terms.iter().scan([1, self.dense_columns()], |next, term| {
+            let after = [next[0] + term.dense_columns(), next[1] + term.sparse_columns()];
+            Some((term, std::mem::replace(next, after)))
+        })
+    }
+
     /// `read(feature, values)` gives the raw values of a feature on the block's `rows` rows, of which there are some.
     pub fn encode(&self, rows: usize, read: &dyn Fn(usize, &mut [f32])) -> Block {
         let (dense, entries) = encode(self, rows, read);
@@ -194,7 +207,10 @@ impl Basis {
     }
 
     pub fn check(&self, features: &[FeatureKind]) -> Result<(), Damaged> {
-        let is_sound = |term: &Term| if let Term::Category { levels } = term { levels.is_sound() } else { true };
+        let is_sound = |term: &Term| match term {
+            Term::Category { levels } => levels.is_sound(),
+            _ => term.dense_columns() <= 1 + MOST_PIECES,
+        };
         Damaged::unless(self.terms.len() == features.len() && self.terms.iter().all(is_sound), "terms and features")
     }
 
@@ -217,7 +233,7 @@ vectorised! {
         let (mut values, mut entries) = (vec![0.0; rows], Vec::new());
         for (feature, term) in basis.terms.iter().enumerate() {
             read(feature, &mut values);
-            if let Term::Dense { flags_gaps: true, .. } | Term::Sparse { flags_gaps: true, .. } = term {
+            if term.flags_gaps() {
                 let flag = Entry { column: column + term.sparse_columns() as u32 - 1, value: 1.0 };
                 push_where(&mut entries, &values, f32::is_nan, |_| flag);
             }

@@ -6,9 +6,11 @@ mod block;
 mod design;
 mod lbfgs;
 mod logistic;
+mod merged;
 mod model;
 mod perceptron;
 mod spline;
 
 pub use logistic::Logistic;
+pub use merged::Merged;
 pub use perceptron::Perceptron;

@@ -9,10 +9,10 @@ use crate::metrics::Probabilities;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LinearModel {
-    basis: Basis,
+    pub(super) basis: Basis,
     /// Column by column, each with its outputs padded to `stride`.
     pub(super) weights: Vec<f32>,
-    objective: Objective,
+    pub(super) objective: Objective,
 }
 
 impl LinearModel {

@@ -32,6 +32,11 @@ impl Ramp {
         knots.windows(2).map(ramp).collect()
     }
 
+    /// Where it starts to rise, and where it stops.
+    pub fn ends(&self) -> [f32; 2] {
+        [self.from, self.from + self.height / self.slope]
+    }
+
     /// A gap gives 0, the centre.
     #[inline(always)]
     pub fn at(&self, value: f32) -> f32 {

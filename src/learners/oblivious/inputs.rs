@@ -85,7 +85,9 @@ impl Inputs {
 
     /// Nanoseconds for a row alone.
     pub fn row_cost(&self) -> f64 {
-        5.0 * self.list.len() as f64 + 30.0 * self.scalers.len() as f64 + 50.0 * self.tables.len() as f64
+        // A large table is not in the cache.
+        let tables: f64 = self.tables.iter().map(|table| 30.0 + (table.keys.len() as f64 / 25.0).min(200.0)).sum();
+        5.0 * self.list.len() as f64 + 30.0 * self.scalers.len() as f64 + tables
     }
 
     pub fn are_sound(&self, features: &[FeatureKind]) -> bool {

@@ -121,11 +121,12 @@ impl Ensemble {
         stored.sum::<usize>() + self.walker.get().map_or(0, Walker::bytes)
     }
 
-    /// Nanoseconds for a row alone. Rows go where the training rows went, which is deeper than an even tree is.
+    /// Nanoseconds for a row alone. A step takes longer as the trees outgrow the caches.
     pub fn row_cost(&self) -> f64 {
         let steps: f64 = self.trees.iter().map(|tree| f64::from(tree.leaves().ilog2() + 1)).sum();
-        let leaves = if self.width == 1 { 0.0 } else { (self.trees.len() * (12 + self.width)) as f64 };
-        80.0 + 4.0 * self.features.len() as f64 + 2.6 * steps + leaves
+        let size = (self.trees.iter().map(Tree::leaves).sum::<usize>() as f64 / 1e5).min(1.0);
+        let values = if self.width == 1 { 0 } else { self.trees.len() * (12 + self.width) };
+        80.0 + 4.0 * self.features.len() as f64 + (3.7 + 8.5 * size) * steps + values as f64
     }
 }
 
