@@ -157,6 +157,23 @@ fn a_model_is_the_same_on_any_threads_after_saving_and_row_by_row() {
 }
 
 #[test]
+fn compiling_changes_no_probability_of_a_few_rows_or_of_many() {
+    for classes in [2, 3] {
+        let sample = Sample::awkward(240, classes);
+        for recipe in recipes(&sample) {
+            let model = recipe.fit(&sample.problem()).unwrap();
+            let by_size = || {
+                let blocks = [1, 3, 70].into_iter().flat_map(|size| sample.test.chunks(size).take(12));
+                blocks.map(|rows| model.predict(sample.frame.matrix(rows).view())).collect::<Vec<_>>()
+            };
+            let before = by_size();
+            model.compile();
+            assert!(by_size() == before, "{recipe:?}");
+        }
+    }
+}
+
+#[test]
 fn a_few_rows_or_an_absent_class_still_give_probabilities() {
     for (rows, classes) in [(1, 2), (3, 2), (2, 3), (40, 4)] {
         let mut sample = Sample::awkward(60, classes);

@@ -88,10 +88,10 @@ impl Predictor for Network {
     fn row_cost(&self) -> f64 {
         let weights: usize = self.layers.iter().map(Array2::len).sum();
         let units: usize = self.layers.iter().map(Array2::nrows).sum();
-        300.0
-            + 15.0 * self.inputs.cells() as f64
+        500.0
+            + 20.0 * self.inputs.cells() as f64
             + 0.6 * self.waves.len() as f64
-            + 2.0 * units as f64
+            + 3.0 * units as f64
             + 0.1 * weights as f64
     }
 

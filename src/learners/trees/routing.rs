@@ -163,6 +163,7 @@ mod tests {
     use rand::RngExt;
 
     use super::super::tree::{Sapling, Threshold};
+    use super::super::walker::Walker;
     use super::*;
     use crate::compute::Seed;
 
@@ -190,6 +191,17 @@ mod tests {
                 let mut totals = vec![0.0; rows - 2];
                 add_leaves(tree, &[&columns[0], &columns[1], &columns[2]], 2, &mut totals);
                 assert!(totals.iter().map(|&total| total as usize).eq(expected[2..].iter().copied()));
+            }
+            // More trees than are walked at once.
+            let flat =
+                Walker::new(&vec![tree.clone(); if leaves < 40 { 600 } else { 2 }], &[255; 3], |_, leaf| leaf as u32);
+            for (row, &leaf) in expected.iter().enumerate().take(60) {
+                let mut next = 0;
+                flat.walk(&[0, 1, 2].map(|feature| Walker::inputs(columns[feature][row])), |first, leaves| {
+                    assert!(first == next && leaves.iter().all(|&found| found as usize == leaf));
+                    next += leaves.len();
+                });
+                assert!(next >= 2);
             }
             let walked = walk(7, |_| &tree, |row, feature| columns[feature][row]);
             assert!(walked[..7].iter().map(|&leaf| leaf as usize).eq(expected[..7].iter().copied()));

@@ -240,6 +240,9 @@ mod tests {
         let tree = sapling.into_tree(vec![0.0; 3]);
         assert_eq!(tree.check(2, 1), Ok(()));
         assert!(tree.check(2, 2).is_err());
+        let mut knotted = tree.clone();
+        knotted.splits[0][2] = 1;
+        assert!(knotted.check(2, 1).is_err());
         for (field, value) in [(0, 2), (1, 60 << 8), (2, 0), (2, 1), (3, 2), (3, LEAF | 3)] {
             let mut damaged = tree.clone();
             damaged.splits[1][field] = value;
