@@ -48,6 +48,9 @@ struct Options {
     /// Append a line of JSON for each dataset to this file
     #[arg(long, value_name = "FILE")]
     jsonl: Option<PathBuf>,
+    /// Save each model in this folder, as NAME.model
+    #[arg(long, value_name = "FOLDER")]
+    models: Option<PathBuf>,
     /// Passed by cargo
     #[arg(long, hide = true)]
     bench: bool,
@@ -77,10 +80,15 @@ fn main() -> Result<ExitCode> {
     let suite = Suite::open(folder, &options.datasets)?;
     let open = |path| File::options().create(true).append(true).open(path);
     let mut jsonl = options.jsonl.as_ref().map(open).transpose()?;
+    let models = options.models.as_deref();
+    models.map(std::fs::create_dir_all).transpose()?;
     let server = Server::start(&options.binary)?;
     let (mut table, mut code) = (Table::start(&suite), ExitCode::SUCCESS);
     for dataset in &suite.datasets {
-        match options.settings_for(&suite, dataset).and_then(|settings| server.measure(&suite, dataset, settings)) {
+        match options
+            .settings_for(&suite, dataset)
+            .and_then(|settings| server.measure(&suite, dataset, settings, models))
+        {
             Ok(measurement) => {
                 if let Some(file) = &mut jsonl {
                     writeln!(file, "{}", serde_json::to_string(&measurement)?)?;

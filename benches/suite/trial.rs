@@ -75,7 +75,13 @@ impl Server {
         Ok(Self { process, client: Client::builder().no_proxy().timeout(None).build()?, _data: data })
     }
 
-    pub fn measure(&self, suite: &Suite, dataset: &Dataset, mut settings: Settings) -> Result<Measurement> {
+    pub fn measure(
+        &self,
+        suite: &Suite,
+        dataset: &Dataset,
+        mut settings: Settings,
+        models: Option<&Path>,
+    ) -> Result<Measurement> {
         let mut uploaded: Value = send(self.post("datasets").body(suite.training_file(dataset)?))?.json()?;
         settings.insert("dataset_id".into(), uploaded["id"].take());
         settings.insert("target".into(), dataset.target.as_str().into());
@@ -92,6 +98,12 @@ impl Server {
         let model_id = experiment["model_id"].as_str().ok_or_else(|| experiment["error"].to_string())?;
         let path = format!("models/{model_id}");
         let mut model: Value = self.get(&path)?.json()?;
+        if let Some(folder) = models {
+            std::fs::write(
+                folder.join(format!("{}.model", dataset.name)),
+                self.get(&format!("{path}/file"))?.bytes()?,
+            )?;
+        }
         let (rows, labels) = suite.test_rows(dataset)?;
         let asked = Instant::now();
         let answer = send(self.post(&format!("{path}/predict")).body(rows))?.bytes()?;
