@@ -11,8 +11,8 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::Result;
 use super::logs::{self, LogFormat};
+use super::{Result, folder};
 use crate::compute::Memory;
 use crate::data::Limits;
 use crate::store::{Location, Store};
@@ -115,11 +115,23 @@ impl Lifetime {
         self.tasks.spawn(self.shutdown.clone().run_until_cancelled_owned(task));
     }
 
-    pub async fn end_on_signal(mut self, store: &Store) {
+    /// None if a signal comes first: a database on another machine can be slow to answer.
+    pub async fn open(&mut self, location: &Location) -> Result<Option<Store>> {
+        tokio::select! {
+            store = folder::open(location) => store.map(Some),
+            () = self.signalled() => Ok(None),
+        }
+    }
+
+    async fn signalled(&mut self) {
         tokio::select! {
             _ = self.terminate.recv() => {}
             _ = self.interrupt.recv() => {}
         }
+    }
+
+    pub async fn end_on_signal(mut self, store: &Store) {
+        self.signalled().await;
         tracing::info!("stopping");
         self.shutdown.cancel();
         self.tasks.close();

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Args;
 
 use super::daemon::{self, Daemon, Lifetime};
-use super::{Result, demo, folder, token};
+use super::{Result, demo, token};
 use crate::data::Limits;
 use crate::http::{self, Access, Bounds, Policy, Service};
 use crate::store::Store;
@@ -50,10 +50,10 @@ impl Serve {
     }
 
     async fn serve(self) -> Result {
-        let lifetime = Lifetime::begin()?;
+        let mut lifetime = Lifetime::begin()?;
         let listener = daemon::listen(self.listen).await?;
         let address = listener.local_addr()?;
-        let store = folder::open(&self.daemon.location).await?;
+        let Some(store) = lifetime.open(&self.daemon.location).await? else { return Ok(()) };
         let memory = self.daemon.memory(self.model_cache_mb)?;
         lifetime.spawn(self.daemon.worker(&store, &memory, &self.limits, &lifetime).run());
         lifetime.spawn_until_stopped(collect_orphans(store.clone()));

@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 
 use clap::Args;
 
+use super::Result;
 use super::daemon::{self, Daemon, Lifetime};
-use super::{Result, folder};
 use crate::data::Limits;
 use crate::http::probes;
 
@@ -33,9 +33,9 @@ impl Work {
     }
 
     async fn work(self) -> Result {
-        let lifetime = Lifetime::begin()?;
+        let mut lifetime = Lifetime::begin()?;
         let memory = self.daemon.memory(Some(0))?;
-        let store = folder::open(&self.daemon.location).await?;
+        let Some(store) = lifetime.open(&self.daemon.location).await? else { return Ok(()) };
         if let Err(error) = store.forget_dead_processes().await {
             tracing::warn!(%error, "the lock files of earlier processes are left");
         }

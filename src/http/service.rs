@@ -116,7 +116,7 @@ impl Service {
     }
 
     /// Unknown where workers can be on other machines. The one that takes an experiment then checks that it fits.
-    fn memory_of_workers(&self) -> Option<Memory> {
+    pub(super) fn memory_of_workers(&self) -> Option<Memory> {
         (!self.store.is_shared()).then(|| self.memory.clone())
     }
 

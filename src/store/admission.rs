@@ -92,7 +92,8 @@ mod tests {
     async fn a_key_is_taken_until_it_expires() {
         let folder = tempfile::tempdir().unwrap();
         let key = RequestKey { key: Digest::of("key"), fingerprint: Digest::of("request") };
-        let store = Store::open(folder.path()).await.unwrap().with_key(key.clone());
+        let store =
+            Store::open(crate::store::tests::location(folder.path()).await).await.unwrap().with_key(key.clone());
         let (first, second) = (Id::fresh(), Id::fresh());
         record(&store, first).await.unwrap();
         assert!(matches!(record(&store, second).await, Err(StoreError::KeyTaken)));

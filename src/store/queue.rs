@@ -73,8 +73,8 @@ pub(super) async fn requeue(transaction: &mut Transaction, id: Id) -> Result<()>
     events::announce_status(transaction, &row).await.map(drop)
 }
 
-/// Suspects go first, and nothing starts beside one. A process runs one experiment of a sweep at a time,
-/// and keeps one of its slots from sweeps.
+/// Those whose worker died go first, to any free slot, and nothing starts beside a suspect. Otherwise a process runs
+/// one experiment of a sweep at a time, and keeps one of its slots from sweeps.
 async fn start_next(transaction: &mut Transaction, claimant: &Claimant) -> Result<Option<Job>> {
     let query = "SELECT lapses, sweep_id FROM experiments WHERE status = 'running' AND holder = $1";
     let held: Vec<(i64, Option<Id>)> = sqlx::query_as(query).bind(claimant.id).fetch_all(&mut **transaction).await?;
@@ -83,21 +83,20 @@ async fn start_next(transaction: &mut Transaction, claimant: &Claimant) -> Resul
     }
     let sweeps = held.iter().filter(|(_, sweep)| sweep.is_some()).count();
     let takes_a_sweep = sweeps == 0 || sweeps + 1 < claimant.slots;
-    // `lapses > 0` is the condition of the index that finds suspects.
     let query = "UPDATE experiments
         SET status = 'running', last_event = last_event + 1, attempt = attempt + 1, holder = $1,
             claimed_at = (SELECT now_ms FROM clock), started_at = COALESCE(started_at, (SELECT now_ms FROM clock)),
             lease_until = (SELECT now_ms FROM clock) + $2
         WHERE id = COALESCE(
-            (SELECT id FROM experiments WHERE status = 'queued' AND lapses > 0 AND lapses >= $3
+            (SELECT id FROM experiments WHERE status = 'queued' AND lapses > 0
              ORDER BY lapses DESC, turn, id LIMIT 1 FOR UPDATE SKIP LOCKED),
             (SELECT id FROM experiments
-             WHERE status = 'queued' AND (sweep_id IS NULL OR ($4 = 1 AND sweep_id NOT IN (
+             WHERE status = 'queued' AND (sweep_id IS NULL OR ($3 = 1 AND sweep_id NOT IN (
                  SELECT sweep_id FROM experiments WHERE status = 'running' AND holder = $1 AND sweep_id IS NOT NULL)))
              ORDER BY turn, id LIMIT 1 FOR UPDATE SKIP LOCKED))
         RETURNING *";
     let query = sqlx::query(locking(transaction, query)).bind(claimant.id).bind(claimant.term.as_millis() as i64);
-    let query = query.bind(SUSPECT).bind(i64::from(takes_a_sweep));
+    let query = query.bind(i64::from(takes_a_sweep));
     let Some(row) = query.fetch_optional(&mut **transaction).await? else { return Ok(None) };
     let experiment = events::announce_status(transaction, &row).await?.id;
     Ok(Some(Job {

@@ -1,4 +1,7 @@
 //! The queue and its leases, on a real database. A lease with no term has run out as soon as it is given.
+//! With MENAGERIE_TEST_DATABASE_URL set they run on that PostgreSQL database, each in a new schema that is left there.
+
+mod races;
 
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
@@ -6,6 +9,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
+use sqlx::Connection;
 use tempfile::TempDir;
 
 use super::blobs::Shelf;
@@ -37,8 +41,19 @@ impl Faults {
 const LONG: Duration = Duration::from_secs(600);
 pub const EVERYTHING: PageRequest = PageRequest { limit: 1000, after: None };
 
+/// An empty store's place, on the database that the tests are asked to use.
+pub async fn location(folder: &Path) -> Location {
+    let Ok(url) = std::env::var("MENAGERIE_TEST_DATABASE_URL") else { return folder.into() };
+    let schema = format!("test_{}", Id::fresh()).replace('-', "_");
+    let mut connection = sqlx::PgConnection::connect(&url).await.unwrap();
+    sqlx::raw_sql(sqlx::AssertSqlSafe(format!("CREATE SCHEMA {schema}"))).execute(&mut connection).await.unwrap();
+    let url = url::Url::parse_with_params(&url, [("options", format!("--search_path={schema}"))]).unwrap();
+    Location { database: Some(String::from(url).into()), ..folder.into() }
+}
+
 pub struct Fixture {
     folder: TempDir,
+    location: Location,
     pub store: Store,
     dataset: Dataset,
     claimant: Claimant,
@@ -46,14 +61,34 @@ pub struct Fixture {
 
 impl Fixture {
     pub async fn new() -> Self {
-        let folder = tempfile::Builder::new().prefix("a b%20?#é").tempdir().unwrap();
-        let store = Store::open(folder.path()).await.unwrap();
+        let folder = Self::folder();
+        Self::at(location(folder.path()).await, folder).await
+    }
+
+    /// For tests of the database's own files.
+    async fn on_sqlite() -> Self {
+        let folder = Self::folder();
+        Self::at(folder.path().into(), folder).await
+    }
+
+    fn folder() -> TempDir {
+        tempfile::Builder::new().prefix("a b%20?#é").tempdir().unwrap()
+    }
+
+    async fn at(location: Location, folder: TempDir) -> Self {
+        let store = Store::open(location.clone()).await.unwrap();
         let (table, options) = (include_bytes!("../../examples/breast-cancer.csv"), ReadOptions::default());
         let profile = data::profile(Source::Bytes(table), &options, &Limits::default()).unwrap();
         let mut file = store.stage().unwrap();
         file.append(table).await.unwrap();
         let id = store.add_dataset("biopsies", file, &options, &profile).await.unwrap();
-        Self { dataset: store.dataset(id).await.unwrap(), claimant: store.enlist(LONG, 3).unwrap(), folder, store }
+        Self {
+            dataset: store.dataset(id).await.unwrap(),
+            claimant: store.enlist(LONG, 3).unwrap(),
+            folder,
+            location,
+            store,
+        }
     }
 
     fn settings(&self) -> Value {
@@ -273,7 +308,7 @@ async fn cancelling_a_sweep_tells_each_experiment_as_cancelling_it_alone_would()
 
 #[tokio::test]
 async fn deleting_a_dataset_leaves_nothing_of_it_or_of_its_checkpoints() {
-    let fixture = Fixture::new().await;
+    let fixture = Fixture::on_sqlite().await;
     let (store, id) = (&fixture.store, fixture.submit().await);
     let lease = fixture.claim(LONG).await;
     store.report(lease, &report(0..77)).await.unwrap();
@@ -293,7 +328,7 @@ async fn deleting_a_dataset_leaves_nothing_of_it_or_of_its_checkpoints() {
 
 #[tokio::test]
 async fn the_log_is_emptied_after_a_reader_that_held_it() {
-    let fixture = Fixture::new().await;
+    let fixture = Fixture::on_sqlite().await;
     let log_bytes = || fixture.folder.path().join("menagerie.db-wal").metadata().unwrap().len();
     let mut reader = fixture.store.database.reader().begin().await.unwrap();
     sqlx::query("SELECT 1 FROM datasets").fetch_all(&mut *reader).await.unwrap();
@@ -374,7 +409,7 @@ async fn only_old_files_without_a_record_are_collected() {
 
 #[tokio::test]
 async fn every_file_is_private_to_its_owner() {
-    let fixture = Fixture::new().await;
+    let fixture = Fixture::on_sqlite().await;
     let top = std::fs::read_dir(fixture.folder.path()).unwrap().map(|entry| entry.unwrap().path());
     let paths: Vec<_> = top.chain([fixture.store.blobs.path(Shelf::Datasets, fixture.dataset.id)]).collect();
     assert!(paths.iter().any(|path| path.ends_with("menagerie.db-wal")));

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Self
 
 PASSWORD = "not-for-logs"
 
@@ -32,7 +33,7 @@ class Postgres:
             self.port = probe.getsockname()[1]
         self.url = self.url_of("postgres")
 
-    def __enter__(self) -> "Postgres":
+    def __enter__(self) -> Self:
         self.folder = Path(tempfile.mkdtemp(prefix="menagerie-postgres-"))
         (self.folder / "password").write_text(PASSWORD)
         if self.user:

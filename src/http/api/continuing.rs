@@ -76,7 +76,9 @@ async fn continue_experiment(
             return Err(conflict(format!("{Unusable}; post the experiment's `params` as a new one")));
         }
     }
-    Footprint::within(&service.memory, &params, &profile)?;
+    if let Some(memory) = service.memory_of_workers() {
+        Footprint::within(&memory, &params, &profile)?;
+    }
     Ok((StatusCode::ACCEPTED, Json(service.store.requeue_ended(&experiment, &params).await?)))
 }
 

@@ -112,3 +112,24 @@ impl Database {
 pub(super) fn may_pass(error: &PgDatabaseError) -> bool {
     matches!(error.code().get(..2), Some("08" | "25" | "28" | "40" | "53" | "55" | "57" | "58"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_that_could_spill_its_password_is_refused_without_being_quoted() {
+        for url in [
+            "mysql://me:secret@host/db",
+            "postgres://me:secret/more@host/db",
+            "postgres://me:12/secret@host/db",
+            "postgres://me:12#secret@host/db",
+            "postgres://me:12?secret@host/db",
+            "postgres://me@host/db?pwd=secret",
+        ] {
+            let url = DatabaseUrl::from(url.to_owned());
+            assert!(!format!("{url:?} {}", url.checked().unwrap_err()).contains("secret"));
+        }
+        DatabaseUrl::from("postgresql://me:a%2Fb@host:5432/db?sslmode=verify-full".to_owned()).checked().unwrap();
+    }
+}
