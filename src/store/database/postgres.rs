@@ -13,11 +13,17 @@ use super::{Database, Engine, Result, Schema, StoreError};
 /// How long a query waits for a connection, and so for a server that is restarting.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// A process that freezes or is cut off in a transaction would otherwise keep its locks. The locking relies on each
-/// statement seeing what was committed before it. Bitmap scans never skip dead rows, of which a queue is full.
-const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '10s';
-    SET default_transaction_isolation = 'read committed'; SET enable_bitmapscan = off;
-    SET client_min_messages = error";
+const SETTINGS: &str = concat!(
+    // A process that freezes or is cut off in a transaction would otherwise keep its locks.
+    "SET idle_in_transaction_session_timeout = '10s';",
+    // The locking relies on each statement seeing what was committed before it.
+    "SET default_transaction_isolation = 'read committed';",
+    // Bitmap scans never learn to skip dead rows, of which a queue is full.
+    "SET enable_bitmapscan = off;",
+    // Planning a claim takes longer than running it.
+    "SET plan_cache_mode = force_generic_plan;",
+    "SET client_min_messages = error",
+);
 
 /// The key is this installation's own, should another share the database in a different schema.
 pub(super) const TAKE_TURN: &str = "SELECT 1 FROM pg_advisory_xact_lock('experiments'::regclass::oid::bigint)";
