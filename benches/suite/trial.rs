@@ -11,7 +11,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::folder::{Dataset, Suite};
-use crate::process::Process;
+use crate::process::{self, Process};
 use crate::{Result, Settings};
 
 /// Linux reports CPU time in hundredths of a second.
@@ -72,7 +72,7 @@ impl Server {
         let data = TempDir::new()?;
         let filter = std::env::var("RUST_LOG").unwrap_or("warn".to_owned());
         let process = Process::start(binary, data.path(), |command| command.env("RUST_LOG", filter))?;
-        Ok(Self { process, client: Client::builder().no_proxy().timeout(None).build()?, _data: data })
+        Ok(Self { process, client: process::client().timeout(None).build()?, _data: data })
     }
 
     pub fn measure(

@@ -5,11 +5,11 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use reqwest::Method;
-use reqwest::blocking::{Client, RequestBuilder};
+use reqwest::blocking::RequestBuilder;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::process::Process;
+use crate::process::{self, Process};
 use crate::server::{BINARY, BIOPSIES, BIOPSY, Expect, Server, UNKNOWN_ID, eventually, quick, text, with};
 
 const LIVE: &str = "/v1/models/live";
@@ -121,7 +121,7 @@ fn an_alias_switched_under_load_fails_no_request_here_or_in_another_process() {
     let second = Process::start(Path::new(BINARY), &server.data(), |command| {
         command.args(["--workers", "0"]).env("RUST_LOG", "off")
     });
-    let (second, client) = (second.unwrap(), Client::builder().no_proxy().build().unwrap());
+    let (second, client) = (second.unwrap(), process::client().build().unwrap());
     let ask = |url: &str| client.post(format!("{url}{LIVE}/predict")).body(BIOPSY);
     let (done, answered) = (AtomicBool::new(false), AtomicUsize::new(0));
     let load = |url: &str| {

@@ -4,6 +4,15 @@ use std::io::{self, BufRead, BufReader, Lines};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
+use reqwest::blocking::{Client, ClientBuilder};
+
+/// reqwest builds no client without a provider for TLS, even one for plain HTTP.
+pub fn client() -> ClientBuilder {
+    #[expect(deprecated, reason = "it is the provider that the crate is built with")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    Client::builder().no_proxy()
+}
+
 /// Killed when dropped.
 pub struct Process {
     pub child: Child,

@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::process::Process;
+use crate::process::{self, Process};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_menagerie");
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -50,7 +50,7 @@ impl Server {
     }
 
     fn within(folder: TempDir, arguments: &[&str]) -> Self {
-        let client = Client::builder().no_proxy().build().unwrap();
+        let client = process::client().build().unwrap();
         Self { process: spawn(folder.path(), arguments), folder, client }
     }
 

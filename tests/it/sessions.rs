@@ -2,14 +2,15 @@
 
 use std::io::Read;
 
-use reqwest::blocking::{Client, RequestBuilder};
+use reqwest::blocking::RequestBuilder;
 use reqwest::redirect::Policy;
 use rustix::process::Signal;
 
+use crate::process;
 use crate::server::{BIOPSIES, Expect, Server, eventually, quick};
 
 fn post_form(server: &Server, path: &str, fields: String) -> RequestBuilder {
-    let client = Client::builder().no_proxy().redirect(Policy::none()).build().unwrap();
+    let client = process::client().redirect(Policy::none()).build().unwrap();
     let request = client.post(format!("{}{path}", server.process.url));
     request.header("content-type", "application/x-www-form-urlencoded").body(fields)
 }

@@ -13,6 +13,7 @@ use reqwest::blocking::{Client, RequestBuilder};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
+use crate::process;
 use crate::server::{BIOPSIES, Server, text, with};
 
 const CLIENTS: usize = 6;
@@ -40,7 +41,7 @@ struct Crowd {
 impl Crowd {
     fn new(server: &Server, count: usize) -> Self {
         Self {
-            client: Client::builder().no_proxy().timeout(Duration::from_secs(300)).build().unwrap(),
+            client: process::client().timeout(Duration::from_secs(300)).build().unwrap(),
             url: server.process.url.clone().into(),
             dataset: server.upload(BIOPSIES),
             count,

@@ -4,12 +4,11 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use reqwest::blocking::Client;
 use rustix::process::Signal;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::process::Process;
+use crate::process::{self, Process};
 use crate::server::{BINARY, BIOPSIES, BIOPSY, Expect, Server, endless, eventually, text};
 
 #[test]
@@ -76,7 +75,7 @@ fn start_beyond_loopback(data: &Path) -> Process {
 
 #[test]
 fn beyond_loopback_a_token_is_made_and_shown_once() {
-    let (folder, client) = (TempDir::new().unwrap(), Client::builder().no_proxy().build().unwrap());
+    let (folder, client) = (TempDir::new().unwrap(), process::client().build().unwrap());
     let mut first = start_beyond_loopback(folder.path());
     let token = first.output.next().unwrap().unwrap().rsplit(' ').next().unwrap().to_owned();
     client.get(format!("{}/v1/models", first.url)).expect(401);
