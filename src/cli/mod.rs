@@ -8,6 +8,7 @@ mod destination;
 mod exit;
 mod fit;
 mod folder;
+mod health;
 mod interrupt;
 mod logs;
 mod predict;
@@ -40,6 +41,8 @@ enum Command {
     Token(token::Token),
     /// Copy a server's data, even while it runs
     Backup(backup::Backup),
+    /// Exit with 0 if a server or a worker is ready, and otherwise with 1
+    Health(health::Health),
     /// Evolve a model for a table, with no server
     Fit(Box<fit::Fit>),
     /// Score a table with a model's file, and print CSV
@@ -71,6 +74,7 @@ pub fn main() -> ExitCode {
         Command::Worker(work) => work.run(),
         Command::Backup(backup) => backup.run(),
         Command::Token(token) => token.run(),
+        Command::Health(health) => health.run(),
         Command::Fit(fit) => fit.run(),
         Command::Predict(predict) => predict.run(),
         Command::Completions { shell } => print_completions(shell),
