@@ -49,9 +49,10 @@ pub struct Bounds {
     #[arg(value_parser = value_parser!(u64).range(0..=3600))]
     max_wait_s: u64,
     /// Memory for all the bodies that are held whole: tensors, settings, imported models, and small tables and answers
-    #[arg(long, env = "MENAGERIE_BODY_MEMORY_MB", default_value_t = 1024, value_name = "MB")]
+    /// [default: a quarter as much as --memory-mb, at most 1024]
+    #[arg(long, env = "MENAGERIE_BODY_MEMORY_MB", value_name = "MB")]
     #[arg(value_parser = value_parser!(u32).range(1..=1 << 20))]
-    body_memory_mb: u32,
+    body_memory_mb: Option<u32>,
     /// Disk for all the files to predict and the answers that are too large for memory
     #[arg(long, env = "MENAGERIE_BODY_DISK_MB", default_value_t = 16_384, value_name = "MB")]
     #[arg(value_parser = value_parser!(u32).range(1..=1 << 24))]
@@ -76,7 +77,9 @@ pub struct Capacity {
 }
 
 impl Capacity {
-    pub fn new(bounds: &Bounds) -> Self {
+    /// Bodies are held beside the `budget`, in the quarter of a container's memory that it leaves free.
+    pub fn new(bounds: &Bounds, budget: usize) -> Self {
+        let body_memory = bounds.body_memory_mb.map_or((budget / 4).min(1 << 30), |given| (given as usize) << 20);
         let gate = |places: usize, what, flag| Gate {
             free: Arc::new(Semaphore::new(places)),
             places,
@@ -91,7 +94,7 @@ impl Capacity {
             predictions: gate(bounds.max_predictions.into(), "predictions", "max-predictions"),
             batches: gate(bounds.max_batches.into(), "batches", "max-batches"),
             readings: Semaphore::new(MOST_READINGS),
-            memory: gate(((bounds.body_memory_mb as usize) << 20) / BLOCK, "bodies", "body-memory-mb"),
+            memory: gate(body_memory / BLOCK, "bodies", "body-memory-mb"),
             disk: gate(((bounds.body_disk_mb as usize) << 20) / BLOCK, "bodies", "body-disk-mb"),
             client_timeout: Duration::from_secs(bounds.client_timeout_s),
         }

@@ -58,7 +58,7 @@ impl Service {
             store: store.with_max_queue(bounds.max_queue),
             access,
             limits,
-            capacity: Arc::new(Capacity::new(bounds)),
+            capacity: Arc::new(Capacity::new(bounds, memory.figures().budget)),
             monitor: Arc::default(),
             shutdown,
             differences: Arc::new(ModelCache::new(DIFFERENCE_CACHE_BYTES)),

@@ -18,6 +18,12 @@ fn an_experiment_that_cannot_fit_is_refused_with_the_figures() {
 }
 
 #[test]
+fn bodies_get_less_memory_on_a_small_machine() {
+    let server = Server::with(&["--memory-mb", "1"]);
+    server.post("/v1/models").body(vec![0; 300_000]).problem(413, "262144 bytes");
+}
+
+#[test]
 fn experiments_that_fit_only_one_at_a_time_all_succeed() {
     let server = Server::with(&["--memory-mb", "32", "--threads", "2"]);
     let dataset = server.upload(BIOPSIES);
