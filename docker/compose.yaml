@@ -18,6 +18,7 @@ services:
       - backups:/backups
     read_only: true
     cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
     restart: unless-stopped
 
 volumes:
