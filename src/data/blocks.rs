@@ -11,7 +11,7 @@ use super::grid::{Grid, Request, Spill, Written, map_columns};
 use super::notes::shortened;
 use super::schema::Reading;
 use super::typing::Evidence;
-use super::{DataError, Keep, Limits, ReadOptions, Result, Schema, Source, Table, formats};
+use super::{DataError, Keep, Limits, ReadOptions, Result, Schema, Source, Table, formats, plain};
 
 /// Some of a file's rows: the model's columns, and those that are passed through.
 pub struct Block {
@@ -60,6 +60,13 @@ impl<'a> Blocks<'a> {
         keep: &'a Keep,
         block_rows: usize,
     ) -> Result<Self> {
+        if let Source::Bytes(json) = source
+            && *options == ReadOptions::default()
+            && keep.names().is_empty()
+            && let Some(table) = plain::read(json, limits, schema, block_rows)
+        {
+            return Ok(table.into());
+        }
         let request = Request { options, limits, schema: Some(schema), target: None, keep: keep.names() };
         let (gaps, mut rows_before) = (gaps_of(options, schema), 0);
         let mut findings: Vec<(Evidence, UnknownLevels)> = Vec::new();

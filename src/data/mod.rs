@@ -13,6 +13,7 @@ mod keep;
 mod labelled;
 mod notes;
 mod options;
+mod plain;
 mod profile;
 mod schema;
 mod spreadsheet;

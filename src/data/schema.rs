@@ -1,6 +1,7 @@
 //! How a model's training file was read, so that every later batch is read the same way.
 //! These shapes are stored in model files.
 
+use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
@@ -80,7 +81,14 @@ pub(super) struct DateStyle {
 pub(super) struct Levels {
     pub spellings: Vec<String>,
     #[serde(skip)]
-    by_key: OnceLock<HashMap<String, u32>>,
+    index: OnceLock<LevelIndex>,
+}
+
+#[derive(Debug)]
+struct LevelIndex {
+    by_key: HashMap<String, u32>,
+    /// Most cells are spelled as in training, and need no key made for them.
+    by_spelling: HashMap<String, u32>,
 }
 
 #[derive(Clone, Debug)]
@@ -148,11 +156,20 @@ impl Reading {
 
 impl Levels {
     pub fn new(spellings: Vec<String>) -> Self {
-        Self { spellings, by_key: OnceLock::new() }
+        Self { spellings, index: OnceLock::new() }
     }
 
     pub fn code(&self, text: &str) -> Option<u32> {
-        let index = || self.spellings.iter().map(|spelling| level_key(spelling).into_owned()).zip(0..).collect();
-        self.by_key.get_or_init(index).get(level_key(text).as_ref()).copied()
+        let LevelIndex { by_key, by_spelling } = self.index.get_or_init(|| LevelIndex::new(&self.spellings));
+        by_spelling.get(text).or_else(|| by_key.get(level_key(text).as_ref())).copied()
+    }
+}
+
+impl LevelIndex {
+    fn new(spellings: &[String]) -> Self {
+        let keys = || spellings.iter().map(|spelling| level_key(spelling));
+        let by_key: HashMap<String, u32> = keys().map(Cow::into_owned).zip(0..).collect();
+        let by_spelling = spellings.iter().cloned().zip(keys().map(|key| by_key[key.as_ref()])).collect();
+        Self { by_key, by_spelling }
     }
 }

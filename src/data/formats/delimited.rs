@@ -16,8 +16,9 @@ use crate::data::grid::{Grid, Request, Spill};
 use crate::data::{DataError, Delimiter, Limits, Result};
 
 const BLOCK_BYTES: usize = 2 << 20;
-/// When rows are spilled, a wave has no more than these blocks, so that memory does not grow with the cores.
-const SPILLED_WAVE: usize = 2;
+/// When rows are spilled, a wave has smaller blocks and no more than these, so that it takes little memory on any machine.
+const SPILLED_WAVE: usize = 8;
+const SPILLED_BLOCK_BYTES: usize = 512 << 10;
 /// A wide file shows its layout in fewer rows.
 const HEAD_CELLS: usize = 20_000;
 const FEWEST_HEAD_ROWS: usize = 20;
@@ -94,7 +95,10 @@ impl Reader<'_> {
     }
 
     fn read_rows(&mut self, text: &mut Text, rows: &mut Rows, spill: &mut Spill) -> Result<()> {
-        let wave = rayon::current_num_threads().min(if spill.is_wanted() { SPILLED_WAVE } else { usize::MAX });
+        let (wave, block_bytes) = match rayon::current_num_threads() {
+            threads if spill.is_wanted() => (threads.min(SPILLED_WAVE), SPILLED_BLOCK_BYTES),
+            threads => (threads, BLOCK_BYTES),
+        };
         let (mut blocks, mut stalled) = (Vec::new(), false);
         loop {
             // A record longer than a block is read with everything that is at hand.
@@ -104,7 +108,7 @@ impl Reader<'_> {
                 self.read_block(text.pending(), 0..text.settled().len(), rows)?
             } else {
                 blocks.resize_with(wave, || rows.empty_like());
-                text.read_more((blocks.len() * BLOCK_BYTES).saturating_sub(text.pending().len()))?;
+                text.read_more((wave * block_bytes).saturating_sub(text.pending().len()))?;
                 self.read_wave(text.settled(), &mut blocks, rows)?
             };
             self.limits.check_shape(rows.len(), self.places.len())?;

@@ -72,7 +72,7 @@ pub struct Object<'a>(Vec<(Key<'a>, &'a RawValue)>);
 
 impl<'a> Deserialize<'a> for Object<'a> {
     fn deserialize<D: Deserializer<'a>>(deserializer: D) -> std::result::Result<Self, D::Error> {
-        deserializer.deserialize_map(Object(Vec::with_capacity(16)))
+        deserializer.deserialize_map(Object(Vec::with_capacity(24)))
     }
 }
 
@@ -92,6 +92,11 @@ impl<'a> Visitor<'a> for Object<'a> {
 }
 
 impl<'a> Object<'a> {
+    /// Each key, with its value as JSON.
+    pub fn members(&self) -> impl Iterator<Item = (&str, &'a str)> {
+        self.0.iter().map(|(key, value)| (&*key.0, value.get()))
+    }
+
     /// Whether this is a table by columns or by index, as pandas writes by default, rather than one row.
     fn is_whole_table(&self) -> bool {
         !self.0.is_empty() && self.0.iter().all(|(_, value)| value.get().starts_with(['{', '[']))
@@ -139,10 +144,8 @@ impl<'a, 's> Objects<'a, 's> {
 
     fn push_all(&mut self, array: &str) -> Result<()> {
         let mut failure = None;
-        let mut parser = serde_json::Deserializer::from_str(array);
-        let parsed =
-            parser.deserialize_seq(EachRow(|object| self.push(object).map_err(|error| failure = Some(error)).is_ok()));
-        failure.map_or_else(|| parsed.and_then(|()| parser.end()).map_err(invalid), Err)
+        let parsed = each_row(array, |object| self.push(object).map_err(|error| failure = Some(error)).is_ok());
+        failure.map_or_else(|| parsed.map(drop).map_err(invalid), Err)
     }
 
     pub fn push(&mut self, object: Object) -> Result<()> {
@@ -225,6 +228,7 @@ impl<'a, 's> Objects<'a, 's> {
 pub fn push_value(column: &mut Cells, value: &str) -> Result<()> {
     match value.as_bytes() {
         b"null" => column.push(b""),
+        [b'"', text @ .., b'"'] if !text.contains(&b'\\') => column.push(text),
         [b'"', ..] => column.push(serde_json::from_str::<Key>(value).map_err(invalid)?.0.as_bytes()),
         [b'-' | b'0'..=b'9', ..] => column.push_number(value),
         other => column.push(other),
@@ -248,7 +252,17 @@ fn nesting(json: &str) -> usize {
     deepest
 }
 
-/// Hands each object of an array to a function, until that returns false, without holding the array.
+/// Hands each object of an array to `take` without holding the array, until that returns false.
+/// Says whether it took them all.
+pub fn each_row<'a>(array: &'a str, mut take: impl FnMut(Object<'a>) -> bool) -> serde_json::Result<bool> {
+    let (mut parser, mut goes_on) = (serde_json::Deserializer::from_str(array), true);
+    let parsed = parser.deserialize_seq(EachRow(|object| {
+        goes_on = take(object);
+        goes_on
+    }));
+    if goes_on { parsed.and_then(|()| parser.end()).map(|()| true) } else { Ok(false) }
+}
+
 struct EachRow<F>(F);
 
 impl<'a, F: FnMut(Object<'a>) -> bool> Visitor<'a> for EachRow<F> {

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use super::rows::is_blank;
-use crate::data::cell::{Gaps, Meaning, trim};
+use crate::data::cell::{Decimal, Gaps, Meaning, trim};
 use crate::data::grid::{Request, name_at};
 use crate::data::notes::{counted, quoted};
 use crate::data::schema::Positions;
@@ -26,16 +26,25 @@ enum Sort {
     Word,
 }
 
+impl Sort {
+    fn of(cell: &str) -> Self {
+        // The commonest cells are told far sooner this way.
+        if Decimal::parse(cell.as_bytes()).is_some() {
+            return Self::Value;
+        }
+        match Meaning::of(cell, &Gaps::default()) {
+            Meaning::Gap => Self::Gap,
+            Meaning::Other => Self::Word,
+            Meaning::Number(_) | Meaning::Date(_) => Self::Value,
+        }
+    }
+}
+
 impl HeadRow {
     pub fn new<'a>(cells: impl Iterator<Item = &'a [u8]>) -> Self {
         let cells: Vec<String> = cells.map(|cell| trim(&String::from_utf8_lossy(cell)).to_owned()).collect();
-        let sort = |cell: &String| match Meaning::of(cell, &Gaps::default()) {
-            Meaning::Gap => Sort::Gap,
-            Meaning::Other => Sort::Word,
-            Meaning::Number(_) | Meaning::Date(_) => Sort::Value,
-        };
         Self {
-            sorts: cells.iter().map(sort).collect(),
+            sorts: cells.iter().map(|cell| Sort::of(cell)).collect(),
             filled: cells.iter().filter(|cell| !cell.is_empty()).count(),
             cells,
         }
@@ -75,14 +84,14 @@ impl Layout {
         let (first, body) = (&head[start], &head[start + 1..]);
         let positions = request.schema.and_then(|schema| schema.file.positions);
         let has_header = request.options.header.unwrap_or_else(|| match request.schema {
-            Some(_) => named.is_some() || positions.is_none() || names_over_values(first, body) > 0,
+            Some(_) => named.is_some() || positions.is_none() || has_name_over_values(first, body),
             None => is_header(first, body),
         });
         let mut layout = Self {
             names: first.cells.clone(),
             first_row: start,
             headerless: !has_header,
-            plain_header: has_header && names_over_values(first, body) > 0,
+            plain_header: has_header && has_name_over_values(first, body),
             notes: Vec::new(),
         };
         if start > 0 {
@@ -203,14 +212,14 @@ fn table_start(head: &[HeadRow]) -> usize {
         && title.cells.iter().filter(is_date).count() == 1
         && names.filled == width
         && !names.sorts.contains(&Sort::Value)
-        && names_over_values(names, body) > 0
+        && has_name_over_values(names, body)
     {
         return sparse + 1;
     }
     let heads_table = |start: usize| {
         let (first, body) = (&head[start], &head[start + 1..]);
         let values = (0..width).filter(|&column| holds_values(body, column)).count();
-        !body.is_empty() && if values > 0 { names_over_values(first, body) > 0 } else { is_header(first, body) }
+        !body.is_empty() && if values > 0 { has_name_over_values(first, body) } else { is_header(first, body) }
     };
     if sparse < head.len() && heads_table(sparse) {
         return sparse;
@@ -224,13 +233,13 @@ fn holds_values(rows: &[HeadRow], column: usize) -> bool {
     count(Sort::Value) >= (4 * count(Sort::Word)).max(1)
 }
 
-/// How many columns of numbers or dates have a word on top that is not one of their own stray cells.
-fn names_over_values(first: &HeadRow, body: &[HeadRow]) -> usize {
+/// Whether a column of numbers or dates has a word on top that is not one of its own stray cells.
+fn has_name_over_values(first: &HeadRow, body: &[HeadRow]) -> bool {
     let is_name = |column: usize| {
         let cell = first.cell(column);
         first.sort(column) == Sort::Word && cell.contains(char::is_alphabetic) && !recurs(first, body, column)
     };
-    (0..first.cells.len()).filter(|&column| is_name(column) && holds_values(body, column)).count()
+    (0..first.cells.len()).any(|column| holds_values(body, column) && is_name(column))
 }
 
 fn recurs(first: &HeadRow, body: &[HeadRow], column: usize) -> bool {
@@ -239,7 +248,7 @@ fn recurs(first: &HeadRow, body: &[HeadRow], column: usize) -> bool {
 
 fn is_header(first: &HeadRow, body: &[HeadRow]) -> bool {
     let columns = |sort| (0..first.cells.len()).filter(move |&column| first.sort(column) == sort);
-    if body.is_empty() || names_over_values(first, body) > 0 {
+    if body.is_empty() || has_name_over_values(first, body) {
         return true;
     }
     let (words, recurring) =

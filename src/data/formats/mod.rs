@@ -23,7 +23,7 @@ use sha2::{Digest, Sha256};
 
 use super::grid::{Grid, Request, Spill};
 use super::{DataError, Result};
-pub(super) use json::push_value as push_json;
+pub(super) use json::{Object as JsonObject, each_row as each_json_row, push_value as push_json};
 use text::Text;
 
 #[derive(Clone, Copy, Debug)]

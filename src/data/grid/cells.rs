@@ -97,8 +97,16 @@ impl Cells {
     /// These rows, with only the texts that they use.
     pub fn slice(&self, rows: Range<usize>) -> Self {
         let written = self.written.as_ref().map(|written| written.slice(rows.clone()));
-        let mut slice = Self { written, cells: Vec::with_capacity(rows.len()), ..self.empty_like() };
-        rows.for_each(|row| slice.push_from(self, row));
+        let mut slice = Self { written, cells: self.cells[rows].to_vec(), ..self.empty_like() };
+        if self.texts.len() > 0 {
+            let mut codes = vec![None; self.texts.len()];
+            for cell in &mut slice.cells {
+                if let Content::Text(code) = cell.content() {
+                    let intern = || slice.texts.intern(self.texts.get(code));
+                    *cell = Cell::text(*codes[code as usize].get_or_insert_with(intern));
+                }
+            }
+        }
         slice
     }
 

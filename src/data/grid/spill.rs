@@ -1,6 +1,6 @@
 //! Where a format hands over the rows that it has finished, a block at a time, so that it need not hold the file.
 
-use super::{Cells, Grid};
+use super::{Cells, Grid, map_columns};
 use crate::data::Result;
 
 /// Rows of long texts go in smaller blocks, once their columns hold this much.
@@ -48,7 +48,7 @@ impl<'a> Spill<'a> {
         columns.iter_mut().for_each(|column| column.pad_to(column.cells.len().max(count)));
         for start in (0..count).step_by(self.block_rows) {
             let rows = start..count.min(start + self.block_rows);
-            let columns = columns.iter().map(|column| column.slice(rows.clone())).collect();
+            let columns = map_columns(rows.len(), columns.iter().collect(), |column| column.slice(rows.clone()));
             take(Grid { rows: rows.len(), columns, ..Grid::default() })?;
         }
         columns.iter_mut().for_each(|column| *column = column.slice(count..column.cells.len()));

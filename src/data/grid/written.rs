@@ -17,11 +17,11 @@ impl Written {
     }
 
     pub fn get(&self, row: usize) -> Cow<'_, str> {
-        String::from_utf8_lossy(self.bytes(row))
+        String::from_utf8_lossy(&self.joined[self.start_of(row)..self.ends[row]])
     }
 
-    fn bytes(&self, row: usize) -> &[u8] {
-        &self.joined[row.checked_sub(1).map_or(0, |previous| self.ends[previous])..self.ends[row]]
+    fn start_of(&self, row: usize) -> usize {
+        row.checked_sub(1).map_or(0, |previous| self.ends[previous])
     }
 
     pub fn text_bytes(&self) -> usize {
@@ -45,8 +45,8 @@ impl Written {
     }
 
     pub fn slice(&self, rows: Range<usize>) -> Self {
-        let mut slice = Self::new(self.order);
-        rows.for_each(|row| slice.push(self.bytes(row)));
-        slice
+        let (start, end) = (self.start_of(rows.start), self.start_of(rows.end));
+        let ends = self.ends[rows].iter().map(|end| end - start).collect();
+        Self { order: self.order, joined: self.joined[start..end].to_vec(), ends }
     }
 }

@@ -15,7 +15,7 @@ fn schema() -> Schema {
     table.schema(table.columns())
 }
 
-fn rows_of(table: &Table) -> impl Iterator<Item = Vec<String>> {
+pub fn rows_of(table: &Table) -> impl Iterator<Item = Vec<String>> {
     let shown = |column: &Column, row: usize| match column.values() {
         Values::Numbers(values) | Values::Moments(values) => values[row].to_string(),
         Values::Levels(codes) => codes[row].to_string(),

@@ -10,6 +10,7 @@ mod fuzz;
 mod kinds;
 mod labels;
 mod limits;
+mod plain;
 
 use std::collections::BTreeMap;
 use std::io::Write;

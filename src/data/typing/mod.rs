@@ -11,7 +11,7 @@ pub use conventions::Conventions;
 pub use distinct::count_distinct;
 pub use evidence::Evidence;
 pub use levels::{MOST_LEVELS, Spellings, merge_levels};
-pub use survey::Surveyed;
+pub use survey::{LARGEST_NUMBER, Surveyed};
 
 use super::cell::{Gaps, NO_LEVEL};
 use super::grid::{Cells, Grid, map_columns};
