@@ -33,7 +33,7 @@ const BRIEFLY: Duration = Duration::from_secs(2);
 /// Returns after shutdown, once every connection has closed.
 pub async fn serve(mut listener: TcpListener, service: Service) {
     allow_all_descriptors();
-    let Service { capacity, shutdown, .. } = service.clone();
+    let (capacity, shutdown) = (service.capacity.clone(), service.shutdown.clone());
     let (routes, tasks, refusals) = (router(service), TaskTracker::new(), Arc::new(Semaphore::new(REFUSALS)));
     let full = capacity.connections.full();
     let refusal = Router::new().fallback(async move || ([(header::CONNECTION, "close")], full));

@@ -82,8 +82,7 @@ impl Idempotency {
         if let Some(id) = service.store.made_under(&key).await? {
             return Ok(id);
         }
-        let mut keyed = service.clone();
-        keyed.store = keyed.store.with_key(key.clone());
+        let keyed = service.with_store(service.store.clone().with_key(key.clone()));
         match make(keyed).await {
             Ok(id) => Ok(id),
             // Another sending may have got there first.

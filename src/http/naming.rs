@@ -92,7 +92,7 @@ impl Service {
                 Ok(model) => return Ok((id, model)),
                 Err(problem) => problem,
             };
-            let moved = self.aliases.fresh().await?.0.get(name).copied().filter(|&now| now != id);
+            let moved = Box::pin(self.aliases.fresh()).await?.0.get(name).copied().filter(|&now| now != id);
             id = moved.ok_or(problem)?;
         }
     }

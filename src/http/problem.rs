@@ -4,10 +4,8 @@ use std::error::Error;
 use std::io;
 
 use axum::Json;
-use axum::extract::Request;
 use axum::extract::multipart::MultipartError;
 use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
-use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use tokio::task::JoinError;
@@ -67,6 +65,11 @@ impl Problem {
         let problem = Self::new(StatusCode::INTERNAL_SERVER_ERROR, detail);
         tracing::error!("{problem}");
         problem
+    }
+
+    /// After a panic.
+    pub(super) fn crashed() -> Self {
+        Self::internal("the server crashed on this request, which is a bug; its log says where")
     }
 }
 
@@ -162,7 +165,7 @@ impl From<MultipartError> for Problem {
 
 impl From<JoinError> for Problem {
     fn from(_: JoinError) -> Self {
-        Self::internal("the server crashed on this request, which is a bug; its log says where")
+        Self::crashed()
     }
 }
 
@@ -176,12 +179,7 @@ pub async fn wrong_method(method: Method, uri: Uri) -> Problem {
 }
 
 /// The Open Inference Protocol's clients look for the cause in `error`, so its routes give `detail` there too.
-pub async fn for_inference_clients(request: Request, next: Next) -> Response {
-    let is_inference = request.uri().path().starts_with("/v2");
-    let response = next.run(request).await;
-    if !is_inference || response.headers().get(header::CONTENT_TYPE).is_none_or(|kind| kind != MEDIA_TYPE) {
-        return response;
-    }
+pub async fn for_inference_clients(response: Response) -> Response {
     let (mut head, body) = response.into_parts();
     let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
     let mut details: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
@@ -193,8 +191,7 @@ pub async fn for_inference_clients(request: Request, next: Next) -> Response {
 /// Rewrites the plain-text errors of axum's extractors and of other libraries.
 pub async fn from_plain_error(response: Response) -> Response {
     let status = response.status();
-    let failed = status.is_client_error() || status.is_server_error();
-    if !failed || response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == MEDIA_TYPE) {
+    if response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == MEDIA_TYPE) {
         return response;
     }
     let text = axum::body::to_bytes(response.into_body(), 64 << 10).await.unwrap_or_default();

@@ -1,7 +1,7 @@
 //! Gives each request an id, and records its answer in the log and the metrics.
 //! Neither gets a client's own text: a path is recorded as its route, and the id in it if that is one.
 
-use std::time::Instant;
+use std::time::{Instant, UNIX_EPOCH};
 
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::{HeaderName, HeaderValue, Method, header};
@@ -9,7 +9,6 @@ use axum::middleware::Next;
 use axum::response::Response;
 use tracing::field::display;
 use tracing::{Instrument, Span};
-use uuid::Uuid;
 
 use super::Service;
 use super::access::PREDICTION;
@@ -24,13 +23,13 @@ pub async fn observe(State(service): State<Service>, request: Request, next: Nex
     let (started, id, method) = (Instant::now(), request_id(&request), method_name(request.method()));
     let matched = request.extensions().get::<MatchedPath>().cloned();
     let route = matched.as_ref().map_or("unmatched", MatchedPath::as_str);
-    let span = request_span(&id, method, route);
-    record_subject(&span, request.uri().path());
+    let span = request_span(&id, method, route, subject(request.uri().path()));
 
     let mut response = next.run(request).instrument(span.clone()).await;
 
-    if let Some(made) = response.headers().get(header::LOCATION).and_then(|path| path.to_str().ok()) {
-        record_subject(&span, made);
+    let made = response.headers().get(header::LOCATION).and_then(|path| subject(path.to_str().ok()?));
+    if let Some((field, id)) = made {
+        span.record(field, display(id));
     }
     let (status, taken) = (response.status(), started.elapsed());
     service.monitor.count_request(method, route, status, taken);
@@ -50,7 +49,13 @@ fn request_id(request: &Request) -> String {
         (1..=64).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
     };
     let given = request.headers().get(REQUEST_ID).and_then(|id| id.to_str().ok()).filter(is_plain);
-    given.map_or_else(|| Uuid::now_v7().to_string(), str::to_owned)
+    given.map_or_else(new_request_id, str::to_owned)
+}
+
+/// `Uuid::now_v7` would take a lock, and ask the kernel for its random bytes.
+fn new_request_id() -> String {
+    let millis = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+    uuid::Builder::from_unix_timestamp_millis(millis, &rand::random()).into_uuid().to_string()
 }
 
 /// A client can invent methods, and each name would be a series of its own in the metrics.
@@ -59,32 +64,32 @@ fn method_name(method: &Method) -> &'static str {
     known.into_iter().find(|name| method == name).unwrap_or("other")
 }
 
-fn request_span(request_id: &str, method: &str, route: &str) -> Span {
-    let later = || tracing::field::Empty;
+/// The subject goes in at the start: a JSON log parses and rewrites a span's fields each time that one is recorded.
+fn request_span(request_id: &str, method: &str, route: &str, subject: Option<(&str, Id)>) -> Span {
+    let id = |field| subject.filter(|&(named, _)| named == field).map(|(_, id)| display(id));
     tracing::error_span!(
         "request",
         request_id,
         method,
         route,
-        dataset_id = later(),
-        experiment_id = later(),
-        sweep_id = later(),
-        model_id = later(),
-        token_id = later(),
+        dataset_id = id("dataset_id"),
+        experiment_id = id("experiment_id"),
+        sweep_id = id("sweep_id"),
+        model_id = id("model_id"),
+        token_id = id("token_id"),
     )
 }
 
-fn record_subject(span: &Span, path: &str) {
+/// The id in a path, and its field in the log.
+fn subject(path: &str) -> Option<(&'static str, Id)> {
     let mut segments = path.strip_prefix("/v1").or(path.strip_prefix("/v2")).unwrap_or(path).split('/').skip(1);
-    let field = match segments.next() {
-        Some("datasets") => "dataset_id",
-        Some("experiments") => "experiment_id",
-        Some("sweeps") => "sweep_id",
-        Some("models") => "model_id",
-        Some("tokens") => "token_id",
-        _ => return,
+    let field = match segments.next()? {
+        "datasets" => "dataset_id",
+        "experiments" => "experiment_id",
+        "sweeps" => "sweep_id",
+        "models" => "model_id",
+        "tokens" => "token_id",
+        _ => return None,
     };
-    if let Some(id) = segments.next().and_then(|id| id.parse::<Id>().ok()) {
-        span.record(field, display(id));
-    }
+    Some((field, segments.next()?.parse().ok()?))
 }

@@ -1,7 +1,7 @@
 //! Rows scored by a model a block at a time, and their written forms.
 //! The API and `menagerie predict` both answer from here.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
 use serde::ser::{Error, SerializeSeq};
 use serde::{Serialize, Serializer};
@@ -10,8 +10,9 @@ use utoipa::ToSchema;
 use crate::data::{Block, Blocks, DataError, Keep, Limits, ReadOptions, Source, Table, spreadsheet_safe};
 use crate::model::{BLOCK_ROWS, Model, Predictions};
 
-/// About how many cells and probabilities are in memory at once.
-const BLOCK_CELLS: usize = 1 << 19;
+/// About the most cells and probabilities, and the most rows, that are in memory at once.
+const BLOCK_CELLS: usize = 1 << 21;
+const MOST_BLOCK_ROWS: usize = 1 << 16;
 
 pub struct Scored<'a> {
     model: &'a Model,
@@ -29,7 +30,7 @@ impl<'a> Scored<'a> {
         keep: &'a Keep,
     ) -> Result<Self, DataError> {
         let width = model.schema().columns().len() + keep.names().len() + model.classes().len();
-        let block_rows = (BLOCK_CELLS / width / BLOCK_ROWS).max(4) * BLOCK_ROWS;
+        let block_rows = (BLOCK_CELLS / width).clamp(4 * BLOCK_ROWS, MOST_BLOCK_ROWS).next_multiple_of(BLOCK_ROWS);
         let blocks = Blocks::read(source, options, limits, model.schema(), keep, block_rows)?;
         Ok(Self { model, blocks, kept: keep.names() })
     }
@@ -61,13 +62,13 @@ impl<'a> Scored<'a> {
     pub fn write_json(&self, output: impl Write) -> io::Result<()> {
         let predictions = Rows { scored: self, headings: None };
         let answer = Answer { classes: self.model.classes(), predictions, notes: self.notes() };
-        Ok(serde_json::to_writer(output, &answer)?)
+        write_buffered(output, &answer)
     }
 
     /// JSON with the columns of the CSV form in each row, which is how pandas writes a frame as records.
     pub(super) fn write_records(&self, output: impl Write) -> io::Result<()> {
         let predictions = Rows { scored: self, headings: Some(Self::headings(self.model)) };
-        Ok(serde_json::to_writer(output, &Records { predictions, notes: self.notes() })?)
+        write_buffered(output, &Records { predictions, notes: self.notes() })
     }
 
     /// The columns are those that are kept, `label`, and `probability_CLASS` for each class.
@@ -97,6 +98,13 @@ impl<'a> Scored<'a> {
         };
         self.kept.iter().map(heading).chain(ours.iter().cloned()).collect()
     }
+}
+
+/// serde_json writes a few bytes at a time.
+fn write_buffered(output: impl Write, answer: &impl Serialize) -> io::Result<()> {
+    let mut output = BufWriter::new(output);
+    serde_json::to_writer(&mut output, answer)?;
+    output.flush()
 }
 
 #[derive(Serialize, ToSchema)]

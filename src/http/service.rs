@@ -1,11 +1,13 @@
 //! What the service does, apart from how it is asked: the steps that join the store to the engine.
 //! Handlers and the demo both go through here.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
+use tracing::Span;
 
 use super::capacity::{Bounds, Capacity, Held};
 use super::mirror::Mirror;
@@ -27,9 +29,20 @@ const DIFFERENCE_CACHE_BYTES: usize = 1 << 20;
 /// Each of a sweep's experiments has its own copy of the settings. This bounds them all together.
 const MAX_SWEEP_BYTES: usize = 16 << 20;
 
-/// A handle that is cheap to clone.
+/// A handle that is cheap to clone, as every request does several times.
 #[derive(Clone)]
-pub struct Service {
+pub struct Service(Arc<Shared>);
+
+impl Deref for Service {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+#[derive(Clone)]
+pub struct Shared {
     pub store: Store,
     pub access: Access,
     pub(super) limits: Limits,
@@ -53,7 +66,7 @@ impl Service {
         memory: Memory,
         shutdown: CancellationToken,
     ) -> Self {
-        Self {
+        Self(Arc::new(Shared {
             aliases: Arc::new(Mirror::new(store.clone(), Aliases::default())),
             store: store.with_max_queue(bounds.max_queue),
             access,
@@ -64,12 +77,30 @@ impl Service {
             differences: Arc::new(ModelCache::new(DIFFERENCE_CACHE_BYTES)),
             models: Arc::new(ModelCache::new(memory.figures().model_cache)),
             memory,
-        }
+        }))
+    }
+
+    /// The same service on another handle to its store.
+    pub(super) fn with_store(&self, store: Store) -> Self {
+        Self(Arc::new(Shared { store, ..Shared::clone(self) }))
     }
 
     /// Runs a request's work with a model on a thread of its own, when its turn comes.
     pub async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, Problem> {
         self.capacity.predictions.run(work).await
+    }
+
+    /// As [`compute`](Self::compute), among the batches. Each has a pool of its own: in the shared one,
+    /// a smaller prediction would find no free thread until a whole block had been scored.
+    pub async fn compute_batch<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Problem> {
+        let in_own_pool = move || {
+            let (pool, span) = (rayon::ThreadPoolBuilder::new().build().map_err(Problem::internal)?, Span::current());
+            Ok(pool.install(|| span.in_scope(work)))
+        };
+        self.capacity.batches.run(in_own_pool).await?
     }
 
     /// Keeps the file only if it reads as a table.

@@ -14,31 +14,28 @@ use futures_util::StreamExt;
 use tokio_util::io::ReaderStream;
 
 use super::capacity::{Held, Share};
+use super::turn::Bulk;
 use super::{Problem, Service};
 use crate::data::Source;
-use crate::store::{Staged, Store};
+use crate::store::Staged;
 
 const MEMORY_BYTES: usize = 1 << 20;
 const PIECE_BYTES: usize = 256 << 10;
 
 /// A body, and what it takes of the server's memory or disk. `F` is its file.
-pub struct Spool<F> {
+struct Spool<F> {
     memory: Held,
     disk: Share,
-    store: Store,
+    service: Service,
     file: Option<F>,
     bytes: usize,
 }
 
 impl<F> Spool<F> {
     /// `beside` is the size of the request, if this is its answer.
-    pub fn new(service: &Service, beside: usize) -> Self {
+    fn new(service: &Service, beside: usize) -> Self {
         let (memory, disk) = (service.capacity.empty_body(), service.capacity.disk_share(beside));
-        Self { memory, disk, store: service.store.clone(), file: None, bytes: 0 }
-    }
-
-    pub fn check_fits(&self, bytes: u64) -> Result<(), Problem> {
-        self.disk.check_fits(bytes)
+        Self { memory, disk, service: service.clone(), file: None, bytes: 0 }
     }
 
     /// Keeps `piece` in memory, or else says that it is for the file.
@@ -51,39 +48,51 @@ impl<F> Spool<F> {
     }
 }
 
-/// The body of a request.
+/// The body of a request, as it arrives.
 pub struct Received {
-    spool: Spool<Staged>,
+    spool: Spool<Box<Staged>>,
+    bulk: Bulk,
+    /// Set by `finish`, if there is a file.
     path: Option<PathBuf>,
 }
 
-impl Spool<Staged> {
+impl Received {
+    /// Refuses a body that is announced to be larger than could ever fit.
+    pub fn new(service: &Service, announced_bytes: u64) -> Result<Self, Problem> {
+        let spool = Spool::new(service, 0);
+        spool.disk.check_fits(announced_bytes)?;
+        Ok(Self { spool, bulk: Bulk::default(), path: None })
+    }
+
     pub async fn append(&mut self, piece: &[u8]) -> Result<(), Problem> {
-        if !self.overflows(piece)? {
+        self.bulk = self.bulk.with(piece);
+        let spool = &mut self.spool;
+        if !spool.overflows(piece)? {
             return Ok(());
         }
-        let file = match &mut self.file {
+        let file = match &mut spool.file {
             Some(file) => file,
             none => {
-                let file = none.insert(self.store.stage()?);
-                file.append(&self.memory).await?;
-                self.memory.clear();
+                let file = none.insert(Box::new(spool.service.store.stage()?));
+                file.append(&spool.memory).await?;
+                spool.memory.clear();
                 file
             }
         };
         Ok(file.append(piece).await?)
     }
 
-    pub async fn finish(mut self) -> Result<Received, Problem> {
-        let path = match &mut self.file {
-            Some(file) => Some(file.flushed_path().await?),
-            None => None,
-        };
-        Ok(Received { spool: self, path })
+    pub async fn finish(&mut self) -> Result<(), Problem> {
+        if let Some(file) = &mut self.spool.file {
+            self.path = Some(file.flushed_path().await?);
+        }
+        Ok(())
     }
-}
 
-impl Received {
+    pub fn bulk(&self) -> Bulk {
+        self.bulk
+    }
+
     pub fn source(&self) -> Source<'_> {
         self.path.as_deref().map_or(Source::Bytes(&self.spool.memory), Source::Path)
     }
@@ -127,7 +136,7 @@ impl Reply {
         let file = match &mut spool.file {
             Some(file) => file,
             none => {
-                let file = none.insert(BufWriter::with_capacity(PIECE_BYTES, spool.store.scratch_file()?));
+                let file = none.insert(BufWriter::with_capacity(PIECE_BYTES, spool.service.store.scratch_file()?));
                 file.write_all(&spool.memory)?;
                 spool.memory.clear();
                 file

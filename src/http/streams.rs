@@ -1,17 +1,18 @@
 //! What holds for every stream of events: there are only so many, and each ends with its reader's right to it.
 
 use axum::body::Body;
-use axum::extract::{Request, State};
 use axum::http::header;
-use axum::middleware::Next;
 use axum::response::Response;
 use futures_util::StreamExt;
 
 use super::{Problem, Service};
 
-pub async fn supervise(State(service): State<Service>, request: Request, next: Next) -> Result<Response, Problem> {
-    let withdrawn = service.access.withdrawn(request.headers());
-    let response = next.run(request).await;
+/// `withdrawn` returns when the reader's right ends.
+pub fn supervise(
+    service: &Service,
+    response: Response,
+    withdrawn: impl Future<Output = ()> + Send + 'static,
+) -> Result<Response, Problem> {
     if response.headers().get(header::CONTENT_TYPE).is_none_or(|kind| kind != "text/event-stream") {
         return Ok(response);
     }

@@ -14,7 +14,7 @@ use utoipa::openapi::schema::{KnownFormat, ObjectBuilder, Schema, SchemaFormat, 
 use utoipa::{PartialSchema, ToSchema};
 
 use super::capacity::Held;
-use super::spool::{Received, Spool};
+use super::spool::Received;
 use super::{Problem, Service};
 use crate::store::Staged;
 
@@ -63,7 +63,7 @@ fn broken_off(error: axum::Error) -> Problem {
 enum Destination<'a> {
     Memory(&'a mut Held),
     File(&'a mut Staged),
-    Spool(&'a mut Spool<Staged>),
+    Spool(&'a mut Received),
 }
 
 /// Counts what passes to a destination.
@@ -125,10 +125,10 @@ impl Upload {
     }
 
     pub async fn into_spool(self, service: &Service) -> Result<Received, Problem> {
-        let mut spool = Spool::new(service, 0);
-        spool.check_fits(self.announced_bytes)?;
-        self.content.pour(Destination::Spool(&mut spool), self.max_bytes).await?;
-        spool.finish().await
+        let mut body = Received::new(service, self.announced_bytes)?;
+        self.content.pour(Destination::Spool(&mut body), self.max_bytes).await?;
+        body.finish().await?;
+        Ok(body)
     }
 
     /// Returns the file's name, if the request gives one.
@@ -147,7 +147,7 @@ impl Content {
                 }
                 Ok(None)
             }
-            Self::Form(form, backlog) => pour_form(form, backlog, sink).await,
+            Self::Form(form, backlog) => Box::pin(pour_form(form, backlog, sink)).await,
         }
     }
 }

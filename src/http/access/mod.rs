@@ -7,10 +7,7 @@ mod session;
 
 use std::sync::Arc;
 
-use axum::extract::{MatchedPath, Request, State};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
-use axum::middleware::Next;
-use axum::response::Response;
 use clap::Args;
 use clap::builder::BoolishValueParser;
 use tower_http::cors::CorsLayer;
@@ -101,7 +98,7 @@ impl Access {
         }
     }
 
-    async fn check(&self, path: &str, route: Option<&str>, headers: &HeaderMap) -> Result<(), Problem> {
+    pub(super) async fn check(&self, path: &str, route: Option<&str>, headers: &HeaderMap) -> Result<(), Problem> {
         if self.is_open() {
             origin::check_local(headers, &self.allowed_origins)?;
         }
@@ -123,12 +120,6 @@ impl Access {
             None => Err(unknown(&credential)),
         }
     }
-}
-
-pub async fn admit(State(access): State<Access>, request: Request, next: Next) -> Result<Response, Problem> {
-    let route = request.extensions().get::<MatchedPath>().map(MatchedPath::as_str);
-    access.check(request.uri().path(), route, request.headers()).await?;
-    Ok(next.run(request).await)
 }
 
 fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {

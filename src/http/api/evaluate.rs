@@ -70,7 +70,7 @@ async fn evaluate(
     let (weight, group) =
         (settle("weight_column", request.weight_column), settle("group_column", request.group_column));
     let (path, limits) = (service.store.checked_dataset_file(dataset.id).await?, service.limits.clone());
-    let evaluated = service.capacity.batches.run(move || {
+    let evaluated = service.compute_batch(move || {
         let roles = Roles { weight: weight.as_deref(), group: group.as_deref(), by: request.by.as_deref() };
         model.evaluate(Source::Path(&path), &dataset.options, &limits, &roles)
     });

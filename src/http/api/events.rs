@@ -62,7 +62,7 @@ async fn stream_events(
     let events = batches
         .map_ok(|events| stream::iter(events).map(|event| Ok::<_, StoreError>(frame(event))))
         .try_flatten()
-        .take_until(service.shutdown.cancelled_owned());
+        .take_until(service.shutdown.clone().cancelled_owned());
     // The header asks nginx not to hold events back.
     Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())).into_response())
 }

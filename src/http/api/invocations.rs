@@ -10,13 +10,13 @@ use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::predict::{Turn, in_turn};
 use crate::data::{Gathered, Given, Keep, ReadOptions, Source, Table};
 use crate::http::extract::Format;
 use crate::http::naming::ModelName;
 use crate::http::python_json::{each_item, mended, parse};
 use crate::http::scored::{Records, Scored};
 use crate::http::spool::Reply;
+use crate::http::turn::{Bulk, Turn, in_turn};
 use crate::http::upload::Upload;
 use crate::http::{Problem, Service};
 
@@ -81,17 +81,18 @@ async fn invoke(
     let kind = headers.get(header::CONTENT_TYPE).map(|kind| kind.as_bytes().to_ascii_lowercase()).unwrap_or_default();
     let answer = if FILES.iter().any(|file| kind.starts_with(file.as_bytes())) {
         let body = upload.into_spool(&service).await?;
-        in_turn(&service, &name, move |turn| score_file(&turn, body.source(), body.bytes(), &options)).await?
+        in_turn(&service, &name, body.bulk(), move |turn| score_file(turn, body.source(), body.bytes(), &options))
+            .await?
     } else {
         let body = upload.into_memory().await?;
-        in_turn(&service, &name, move |turn| score_frame(&turn, &mended(&body), &options)).await?
+        in_turn(&service, &name, Bulk::of(&body), move |turn| score_frame(turn, &mended(&body), &options)).await?
     };
     Ok(([(header::CONTENT_TYPE, Format::Json.media_type())], answer))
 }
 
 fn score_file(turn: &Turn, source: Source, on_disk: usize, options: &ReadOptions) -> Result<Reply, Problem> {
     let keep = Keep::default();
-    let scored = Scored::new(turn.model, source, options, turn.limits, &keep)?;
+    let scored = Scored::new(turn.model, source, options, &turn.limits, &keep)?;
     Reply::written(turn.service, on_disk, |reply| scored.write_records(reply))
 }
 
@@ -126,7 +127,7 @@ impl SplitFrame<'_> {
             Ok(turn.limits.check_shape(0, index + 1)?)
         });
         let width = listed?.ok_or_else(|| malformed("columns"))?;
-        let mut gathered = Gathered::new(&names, options, turn.limits, turn.model.schema())?;
+        let mut gathered = Gathered::new(&names, options, &turn.limits, turn.model.schema())?;
         let rows = each_item(self.data, |row, cells| {
             let found = each_item(cells, |position, cell| {
                 if position < width {

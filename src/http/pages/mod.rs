@@ -27,7 +27,7 @@ use axum::middleware::map_response;
 use axum::response::Response;
 use axum::routing::{MethodRouter, get, post};
 
-pub use problems::show_problems;
+pub use problems::{show_problem, wants_page};
 
 use super::Service;
 use crate::report;

@@ -1,8 +1,7 @@
 //! Errors for people: a browser that asked for a page gets the API's problem as a page.
 
-use axum::extract::{Request, State};
-use axum::http::{StatusCode, header};
-use axum::middleware::Next;
+use axum::extract::Request;
+use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
 use serde_json::Value;
@@ -14,25 +13,23 @@ use crate::report::words::{capitalised, prose};
 
 const MOST_PROBLEM_BYTES: usize = 1 << 20;
 
-pub async fn show_problems(State(service): State<Service>, request: Request, next: Next) -> Response {
-    let accept = request.headers().get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
-    let uri = request.uri().clone();
+pub fn wants_page(request: &Request) -> bool {
     // Java's client asks for `text/html` by default, so within the API only a browser's own header counts.
-    let wanted = if uri.path().starts_with("/v1/") { "text/html,application/xhtml+xml" } else { "text/html" };
-    let wants_page = accept.is_some_and(|accept| accept.starts_with(wanted));
-    let response = next.run(request).await;
+    let wanted = if request.uri().path().starts_with("/v1/") { "text/html,application/xhtml+xml" } else { "text/html" };
+    request.headers().get(header::ACCEPT).is_some_and(|accept| accept.as_bytes().starts_with(wanted.as_bytes()))
+}
+
+/// `response` is the problem that a request for `uri` met.
+pub async fn show_problem(service: &Service, uri: &Uri, response: Response) -> Response {
     let status = response.status();
-    if !wants_page || !(status.is_client_error() || status.is_server_error()) {
-        return response;
-    }
     let (mut head, body) = response.into_parts();
     let problem = axum::body::to_bytes(body, MOST_PROBLEM_BYTES).await.unwrap_or_default();
     let problem: Value = serde_json::from_slice(&problem).unwrap_or_default();
     let detail = problem["detail"].as_str().unwrap_or_default();
     let page = match (head.extensions.get::<sign_in::Refused>(), status) {
-        (Some(sign_in::Refused { next }), _) => sign_in::form(&service, next, Some(detail)),
-        (None, StatusCode::UNAUTHORIZED) => sign_in::form(&service, &uri.to_string(), None),
-        _ => explained(&service, status, detail),
+        (Some(sign_in::Refused { next }), _) => sign_in::form(service, next, Some(detail)),
+        (None, StatusCode::UNAUTHORIZED) => sign_in::form(service, &uri.to_string(), None),
+        _ => explained(service, status, detail),
     };
     head.headers.remove(header::CONTENT_TYPE);
     head.headers.remove(header::CONTENT_LENGTH);

@@ -14,10 +14,10 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::health;
-use super::predict::in_turn;
 use crate::data::Kind;
 use crate::http::naming::ModelName;
 use crate::http::python_json::{mended, parse};
+use crate::http::turn::{Bulk, in_turn};
 use crate::http::upload::{FileBytes, Upload};
 use crate::http::{Problem, Service};
 use datatype::Datatype;
@@ -158,12 +158,12 @@ async fn infer(
     upload: Upload,
 ) -> Result<impl IntoResponse, Problem> {
     let (body, asked) = (upload.into_memory().await?, name.clone());
-    let answer = in_turn(&service, &name, move |turn| {
+    let answer = in_turn(&service, &name, Bulk::of(&body), move |turn| {
         let (json, binary) = body.split_at(json_length(&headers, body.len())?);
         let json = mended(json);
         let request: InferenceRequest = parse(&json)?;
         let outputs = request.wanted_outputs(turn.model)?;
-        response::write(&turn, &asked, &request, &outputs, &request.read(binary, &turn)?)
+        response::write(turn, &asked, &request, &outputs, &request.read(binary, turn)?)
     });
     answer.await
 }

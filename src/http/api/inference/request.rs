@@ -10,8 +10,8 @@ use super::datatype::Datatype;
 use super::response::{Output, Wanted};
 use crate::data::{Gathered, Given, ReadOptions, Table, counted, quoted, quoted_list};
 use crate::http::Problem;
-use crate::http::api::predict::Turn;
 use crate::http::python_json::each_item;
+use crate::http::turn::Turn;
 use crate::model::Model;
 
 #[derive(Deserialize, ToSchema)]
@@ -97,7 +97,7 @@ impl InferenceRequest<'_> {
         let first_rows = self.inputs.first().map_or(Ok(0), InputTensor::rows)?;
         let names: Vec<&str> = self.inputs.iter().map(|input| input.name.as_str()).collect();
         let options = ReadOptions::default();
-        let mut gathered = Gathered::new(&names, &options, turn.limits, turn.model.schema())?;
+        let mut gathered = Gathered::new(&names, &options, &turn.limits, turn.model.schema())?;
         for (position, input) in self.inputs.iter().enumerate() {
             let rows = input.rows()?;
             if rows != first_rows {

@@ -12,10 +12,10 @@ use super::datatype::Datatype;
 use super::request::InferenceRequest;
 use crate::data::Table;
 use crate::http::Problem;
-use crate::http::api::predict::Turn;
 use crate::http::extract::Format;
 use crate::http::scored::Scored;
 use crate::http::spool::Reply;
+use crate::http::turn::Turn;
 use crate::model::{Model, Predictions};
 use crate::store::Id;
 
