@@ -62,3 +62,27 @@ async fn run(request: Request, next: Next) -> Result<Response, Problem> {
     }
     Ok(tokio::spawn(next.run(request).in_current_span()).await?)
 }
+
+#[cfg(test)]
+mod tests {
+    use axum::Router;
+    use axum::http::StatusCode;
+    use axum::middleware::from_fn;
+    use hyper::service::Service;
+    use hyper_util::service::TowerToHyperService;
+
+    use super::*;
+
+    async fn crash() -> StatusCode {
+        panic!("on purpose")
+    }
+
+    #[tokio::test]
+    async fn a_panic_becomes_an_answer_whether_or_not_its_handler_has_a_task() {
+        let routes = TowerToHyperService::new(Router::new().fallback(crash).layer(from_fn(run)));
+        for path in ["/v1/models/live/predict", "/v1/experiments"] {
+            let answer = routes.call(Request::post(path).body(Body::empty()).unwrap()).await.unwrap();
+            assert_eq!(answer.status(), StatusCode::INTERNAL_SERVER_ERROR);
+        }
+    }
+}

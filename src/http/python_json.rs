@@ -37,6 +37,10 @@ pub fn mended(json: &[u8]) -> Cow<'_, [u8]> {
 
 /// An error names the field at fault.
 pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Problem> {
+    // Following the path allocates for every key, so that is left until there is a fault to find.
+    if let Ok(parsed) = serde_json::from_slice(json) {
+        return Ok(parsed);
+    }
     let invalid = |error: &dyn fmt::Display| Problem::bad_request(format!("the body is not valid JSON: {error}"));
     let mut parser = serde_json::Deserializer::from_slice(json);
     let parsed = serde_path_to_error::deserialize(&mut parser)

@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::process::{Command, Output};
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::server::{BINARY, BIOPSIES, Expect, Server};
+use crate::server::{BINARY, BIOPSIES, BIOPSY, Expect, Server};
 
 /// Enough for three blocks, and for the file and its answer to go to disk.
 const TIMES: usize = 200;
@@ -77,4 +77,19 @@ fn kept_text_stays_text() {
     );
     assert_eq!(request().answer(200)["predictions"][0]["kept"], json!({"=id": "=1+1", "label": "-1"}));
     server.post(&format!("{model}/predict?keep=patient")).body(table).problem(422, "`patient`");
+}
+
+#[test]
+fn a_row_scores_the_same_alone_among_a_few_and_among_many() {
+    let server = Server::start();
+    let model = server.train();
+    let row = serde_json::from_str::<Value>(BIOPSY).unwrap()["rows"][0].clone();
+    let alone = server.predict(&model, BIOPSY).answer(200)["predictions"][0].clone();
+    // An option makes the server read the rows as it does any file.
+    for query in ["", "?decimal=point"] {
+        for rows in [1, 5, 100, 1000] {
+            let request = server.post(&format!("{model}/predict{query}")).json(&json!({"rows": vec![&row; rows]}));
+            assert_eq!(request.answer(200)["predictions"], json!(vec![&alone; rows]), "{rows} {query}");
+        }
+    }
 }

@@ -232,6 +232,21 @@ fn predictions_and_batches_past_their_number_are_told_to_retry() {
 }
 
 #[test]
+fn one_row_is_answered_while_every_place_for_predictions_is_taken() {
+    let server = capped(&["--max-predictions", "1", "--max-wait-s", "0"]);
+    let (model, rows) = (server.train(), many_biopsies(100));
+    let is_taken = || used(&server, "predictions") == 1.0;
+    eventually(|| {
+        std::thread::scope(|scope| {
+            let large = scope.spawn(|| server.predict(&model, &rows).expect(200));
+            eventually(|| is_taken() || large.is_finished());
+            server.predict(&model, BIOPSY).expect(200);
+            is_taken()
+        })
+    });
+}
+
+#[test]
 fn a_client_that_dawdles_over_its_request_is_cut_off() {
     let server = capped(&["--client-timeout-s", "1"]);
     let form =
