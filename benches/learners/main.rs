@@ -15,10 +15,9 @@ use std::time::Instant;
 
 use cpu_time::ProcessTime;
 use menagerie::compute::{Seed, Stop};
-use menagerie::features::{Feature, FeatureKind, Frame};
+use menagerie::features::{Feature, FeatureKind, Frame, Inputs, Wiring};
 use menagerie::learners::{Fitted, Predictor, Problem, Recipe};
 use menagerie::metrics::Probabilities;
-use ndarray::{Array2, Axis};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -81,29 +80,30 @@ fn main() -> Outcome<()> {
 
 /// Reads the data anew, so that no run finds the bins or the memo of the one before.
 fn measure(folder: &Path, recipe: &Recipe, idle_bytes: u64) -> Outcome<Measurement> {
-    let (test_rows, test_labels) =
-        Part::read(folder, "test").map(|test| (test.frame.matrix(&test.rows), test.labels))?;
-    let (train, stop) = (Part::read(folder, "train")?, Stop::default());
+    let (test, train, stop) = (Part::read(folder, "test")?, Part::read(folder, "train")?, Stop::default());
     let problem = train.problem(&stop, rayon::current_num_threads());
     let (started, cpu_started) = (Instant::now(), ProcessTime::now());
     let model = recipe.fit(&problem)?;
     let fitted = Instant::now();
-    let batches = predict(&model, &test_rows);
+    let batches = predict(&model, &test.frame, &test.rows);
     let (finished, cpu_finished) = (Instant::now(), ProcessTime::now());
     let work = recipe.cost(&problem.shape());
     Ok(Measurement {
         seconds: (finished - started).as_secs_f64(),
         predict_seconds: (finished - fitted).as_secs_f64(),
         cpu_seconds: cpu_finished.duration_since(cpu_started).as_secs_f64(),
-        estimated_seconds: (work.fit + work.predict_row * test_labels.len() as f64) / 1e9,
-        log_loss: log_loss(&batches, &test_labels),
+        estimated_seconds: (work.fit + work.predict_row * test.labels.len() as f64) / 1e9,
+        log_loss: log_loss(&batches, &test.labels),
         peak_bytes: memory_bytes("VmHWM")? - idle_bytes,
     })
 }
 
-fn predict(model: &Fitted, rows: &Array2<f32>) -> Vec<Probabilities> {
-    let batches: Vec<_> = rows.axis_chunks_iter(Axis(0), BATCH_ROWS).collect();
-    batches.into_par_iter().map(|batch| model.predict(batch)).collect()
+/// By the path that a saved model takes.
+fn predict(model: &Fitted, frame: &Frame, rows: &[u32]) -> Vec<Probabilities> {
+    let mut wiring = Wiring::new(frame.features().len());
+    let plug = wiring.connect(&Inputs::all(frame.features().len()), &model.binnings());
+    let score = |rows| model.score(wiring.complete(frame.block(rows), |_, _, _| ()).view(&plug));
+    rows.par_chunks(BATCH_ROWS).map(score).collect()
 }
 
 fn log_loss(batches: &[Probabilities], labels: &[u32]) -> f64 {

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use menagerie::compute::Stop;
-use menagerie::learners::Recipe;
+use menagerie::learners::{Predictor, Recipe};
 
 use crate::{Outcome, Part, predict};
 
@@ -16,13 +16,14 @@ const ENOUGH_SECONDS: f64 = 0.2;
 pub fn measure(folder: &Path, recipe: &Recipe, repeats: usize, threads: &[String]) -> Outcome<Vec<f64>> {
     let (train, test, stop) = (Part::read(folder, "train")?, Part::read(folder, "test")?, Stop::default());
     let model = recipe.fit(&train.problem(&stop, rayon::current_num_threads()))?;
-    let rows = test.frame.matrix(&test.rows.repeat(repeats));
+    model.compile();
+    let rows = test.rows.repeat(repeats);
     let least_seconds = |threads: &String| {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.parse()?).build()?;
         let mut taken = Vec::new();
         while taken.len() < FEWEST_RUNS || taken.iter().sum::<f64>() < ENOUGH_SECONDS {
             let started = Instant::now();
-            black_box(pool.install(|| predict(&model, &rows)));
+            black_box(pool.install(|| predict(&model, &test.frame, &rows)));
             taken.push(started.elapsed().as_secs_f64());
         }
         Ok(taken.into_iter().fold(f64::INFINITY, f64::min))
