@@ -2,6 +2,7 @@
 
 mod cholesky;
 mod key_index;
+mod look_up;
 pub mod matrix;
 mod memo;
 mod memory;
@@ -16,6 +17,7 @@ pub mod vector;
 
 pub use cholesky::Cholesky;
 pub use key_index::KeyIndex;
+pub use look_up::add_looked_up;
 pub use memo::Memo;
 pub use memory::{Memory, MemoryFigures, Reservation};
 pub use parts::map_parts;

@@ -8,7 +8,7 @@ use super::MAX_DEPTH;
 use super::inputs::{Input, Inputs};
 use super::table::Table;
 use crate::compute::vector::add_scaled;
-use crate::compute::vectorised;
+use crate::compute::{add_looked_up, vectorised};
 use crate::features::{BlockView, FeatureKind, RowBlock, Scaler};
 use crate::learners::{Damaged, Objective, Predictor};
 use crate::metrics::Probabilities;
@@ -130,9 +130,9 @@ impl Model {
                     *leaf = 2 * *leaf + u32::from(value > threshold);
                 }
             }
-            add_leaves(scores, take(&mut values, outputs << depth), &leaves, &[1.0; ROWS], outputs);
+            add_leaves(scores, &mut values, outputs << depth, &leaves, None);
             for &term in take(&mut terms, term_count.into()) {
-                add_leaves(scores, take(&mut values, outputs << depth), &leaves, input(term), outputs);
+                add_leaves(scores, &mut values, outputs << depth, &leaves, Some(input(term)));
             }
         }
     }
@@ -151,11 +151,7 @@ impl Model {
                 let input = |input: u32| &vectors[input as usize * step];
                 scores.chunks_exact_mut(outputs).for_each(|scores| scores.copy_from_slice(&self.baseline));
                 match outputs {
-                    1 => {
-                        let mut own = [self.baseline[0]; ROWS];
-                        self.add_trees(input, &mut own, 1);
-                        scores.copy_from_slice(&own);
-                    }
+                    1 => self.add_trees(input, &mut scores[..ROWS], 1),
                     3 => self.add_trees(input, &mut scores[..3 * ROWS], 3),
                     4 => self.add_trees(input, &mut scores[..4 * ROWS], 4),
                     _ => self.add_trees(input, &mut scores, outputs),
@@ -176,16 +172,21 @@ fn take<'a, T>(list: &mut &'a [T], count: usize) -> &'a [T] {
     list.split_off(..count).expect("`check` compares the lengths")
 }
 
-/// Adds each row's leaf, times its factor.
+/// Adds each row's leaf, times any factor, from the next `count` of `values`.
 #[inline(always)]
 fn add_leaves<const ROWS: usize>(
     scores: &mut [f32],
-    values: &[f32],
+    values: &mut &[f32],
+    count: usize,
     leaves: &[u32; ROWS],
-    factors: &[f32; ROWS],
-    outputs: usize,
+    factors: Option<&[f32; ROWS]>,
 ) {
-    for ((scores, &leaf), &factor) in scores.chunks_exact_mut(outputs).zip(leaves).zip(factors) {
+    let (outputs, rest, values) = (scores.len() / ROWS, *values, take(values, count));
+    if outputs == 1 && ROWS > 1 {
+        return add_looked_up(rest, count, leaves, factors.map(|factors| &factors[..]), scores);
+    }
+    for ((scores, &leaf), &factor) in scores.chunks_exact_mut(outputs).zip(leaves).zip(factors.unwrap_or(&[1.0; ROWS]))
+    {
         add_scaled(scores, factor, &values[leaf as usize * outputs..][..outputs]);
     }
 }

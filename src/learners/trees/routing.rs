@@ -4,7 +4,7 @@
 //! first splits a large tree is walked, with many rows in flight so that their loads overlap.
 
 use super::tree::{BinSet, LEAF, Rule, Tree};
-use crate::compute::vectorised;
+use crate::compute::{add_looked_up, vectorised};
 
 /// A replay numbers leaves with bytes.
 pub const REPLAYED_LEAVES: usize = 256;
@@ -19,7 +19,10 @@ pub fn add_leaves(tree: &Tree, columns: &[&[u8]], first: usize, totals: &mut [f3
         for (totals, first) in totals.chunks_mut(REPLAYED_ROWS * width).zip((first..).step_by(REPLAYED_ROWS)) {
             let leaves = &mut [0; REPLAYED_ROWS][..padded(totals.len() / width, columns, first)];
             replay(tree, columns, first, leaves);
-            add_values(tree.values(), width, leaves, totals);
+            match width {
+                1 => add_looked_up(tree.values(), tree.leaves(), leaves, None, totals),
+                _ => add_values(tree.values(), width, leaves, totals),
+            }
         }
     } else {
         for (totals, first) in totals.chunks_mut(WALKS * width).zip((first..).step_by(WALKS)) {
@@ -82,8 +85,9 @@ fn add_values<L: Copy + Into<u32>>(values: &[f32], width: usize, leaves: &[L], t
     }
     // A constant width removes the inner loop.
     match width {
-        1 => add(values, 1, leaves, totals),
         2 => add(values, 2, leaves, totals),
+        3 => add(values, 3, leaves, totals),
+        4 => add(values, 4, leaves, totals),
         _ => add(values, width, leaves, totals),
     }
 }
@@ -103,7 +107,7 @@ vectorised! {
             let bins = &columns[feature][first..][..leaves.len()];
             match rule {
                 Rule::Above(threshold) => move_rows(bins, leaves, from, to, |bin| threshold.sends_right(bin)),
-                Rule::Among(set) => move_members(bins, leaves, from, to, &set),
+                Rule::Among(set) => move_members(bins, leaves, from, to, set),
             }
         }
         reached
@@ -119,24 +123,24 @@ fn move_rows(bins: &[u8], leaves: &mut [u8], from: u8, to: u8, passes: impl Fn(u
 }
 
 #[inline(always)]
-fn move_members(bins: &[u8], leaves: &mut [u8], from: u8, to: u8, set: &BinSet) {
+fn move_members(bins: &[u8], leaves: &mut [u8], from: u8, to: u8, set: &[u8; 32]) {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") && leaves.len() >= 32 {
         // SAFETY: the processor has AVX2.
         return unsafe { move_members_avx2(bins, leaves, from, to, set) };
     }
-    move_rows(bins, leaves, from, to, |bin| set.contains(bin));
+    move_rows(bins, leaves, from, to, |bin| BinSet(*set).contains(bin));
 }
 
 /// Compilers do not turn a table look-up into byte shuffles. Takes at least 32 rows.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
-fn move_members_avx2(bins: &[u8], leaves: &mut [u8], from: u8, to: u8, set: &BinSet) {
+fn move_members_avx2(bins: &[u8], leaves: &mut [u8], from: u8, to: u8, set: &[u8; 32]) {
     use std::arch::x86_64::*;
     // SAFETY: the load is unaligned, and reads the 32 bytes of the array.
     let load = |bytes: &[u8; 32]| unsafe { _mm256_loadu_si256(bytes.as_ptr().cast()) };
     let splat = |byte: u8| _mm256_set1_epi8(byte as i8);
-    let set = load(&set.0);
+    let set = load(set);
     let (low, high) = (_mm256_permute2x128_si256::<0x00>(set, set), _mm256_permute2x128_si256::<0x11>(set, set));
     let bits = _mm256_set1_epi64x(i64::from_le_bytes([1, 2, 4, 8, 16, 32, 64, 128]));
     let step = |bins: &[u8; 32], leaves: &mut [u8; 32]| {

@@ -43,9 +43,9 @@ impl FromIterator<u8> for BinSet {
 
 /// Which bins of a feature go right.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rule {
+pub enum Rule<Set = BinSet> {
     Above(Threshold),
-    Among(BinSet),
+    Among(Set),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +64,9 @@ impl Threshold {
         bin.wrapping_sub(shift) > self.limit.wrapping_sub(shift)
     }
 }
+
+/// A feature, a rule and the children. The bytes of a set are borrowed, since a copy stalls the loads that follow it.
+pub type Split<'a> = (usize, Rule<&'a [u8; SET_BYTES]>, [u32; 2]);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tree {
@@ -101,19 +104,18 @@ impl Tree {
         child
     }
 
-    /// The feature, rule and children of each split.
     #[inline(always)]
-    pub fn splits(&self) -> impl Iterator<Item = (usize, Rule, [u32; 2])> {
+    pub fn splits(&self) -> impl Iterator<Item = Split<'_>> {
         (0..self.splits.len()).map(|split| self.split_or_stump(split))
     }
 
     /// A tree of one leaf answers as if a split on feature 0 led to it both ways.
     #[inline(always)]
-    pub fn split_or_stump(&self, split: usize) -> (usize, Rule, [u32; 2]) {
+    pub fn split_or_stump(&self, split: usize) -> Split<'_> {
         let [feature, test, left, right] = self.splits.get(split).copied().unwrap_or([0, 0, LEAF, LEAF]);
         let rule = match (test >> 8) as usize {
             set @ (ONLY_GAPS | NO_BINS) => Rule::Above(Threshold { limit: test as u8, gaps_right: set == ONLY_GAPS }),
-            set => Rule::Among(BinSet(self.sets[set..].first_chunk().copied().unwrap_or_default())),
+            set => Rule::Among(self.sets[set..].first_chunk().unwrap_or(&[0; SET_BYTES])),
         };
         (feature as usize, rule, [left, right])
     }

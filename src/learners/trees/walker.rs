@@ -53,7 +53,7 @@ impl Walker {
                     (2 * feature + usize::from(shift), threshold.limit.wrapping_sub(shift))
                 }
                 Rule::Among(set) => {
-                    let words = &set.0.as_chunks().0[..=usize::from(highest_bins[feature] / 64)];
+                    let words = &set.as_chunks().0[..=usize::from(highest_bins[feature] / 64)];
                     walker.nodes.extend(words.iter().copied().map(u64::from_le_bytes));
                     (walker.has_sets, node) = (true, node | 1 << HAS_SET);
                     (2 * feature, u8::MAX)
