@@ -3,7 +3,7 @@
 use std::hint::select_unpredictable;
 
 use ndarray::Array2;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::{BlockView, FeatureKind, Frame};
 use crate::compute::vector::LANES;
@@ -44,8 +44,15 @@ pub enum Scaler {
     },
     /// Ascending (value, scaled value) pairs, joined by straight lines.
     Quantile {
+        #[serde(deserialize_with = "checked_knots")]
         knots: Vec<(f32, f32)>,
     },
+}
+
+fn checked_knots<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<(f32, f32)>, D::Error> {
+    let knots = Vec::<(f32, f32)>::deserialize(from)?;
+    let is_sound = knots.len() <= KNOTS && knots.is_sorted_by_key(|knot| knot.0);
+    if is_sound { Ok(knots) } else { Err(de::Error::custom("too many knots, or out of order")) }
 }
 
 impl Scaler {

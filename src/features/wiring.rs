@@ -8,7 +8,10 @@ use foldhash::HashMap;
 use super::derived::Derived;
 use super::{Binning, Derivation, Inputs, Key, RowBlock};
 
-#[derive(Clone, Debug)]
+/// A match that is further back costs only a repeated column, where comparing with all could take any time.
+const MOST_COMPARED: usize = 64;
+
+#[derive(Clone, Debug, Default)]
 pub struct Wiring {
     features: usize,
     keys: Vec<Key>,
@@ -16,6 +19,7 @@ pub struct Wiring {
     derived: Vec<(Arc<Derived>, Option<usize>)>,
     /// Each with the place of the column that it bins.
     binnings: Vec<(u32, Arc<Binning>)>,
+    key_places: HashMap<Key, usize>,
     derived_alike: HashMap<Derivation, Vec<u32>>,
     binnings_of_column: HashMap<u32, Vec<u32>>,
 }
@@ -36,15 +40,7 @@ impl Plug {
 impl Wiring {
     /// For blocks that start with this many of the table's own features.
     pub fn new(features: usize) -> Self {
-        let (derived_alike, binnings_of_column) = Default::default();
-        Self {
-            features,
-            keys: Vec::new(),
-            derived: Vec::new(),
-            binnings: Vec::new(),
-            derived_alike,
-            binnings_of_column,
-        }
+        Self { features, ..Self::default() }
     }
 
     /// Adds a learner that reads `inputs`, and wants these of them binned.
@@ -57,10 +53,11 @@ impl Wiring {
 
     fn place_derived(&mut self, derived: &Arc<Derived>) -> u32 {
         let alike = self.derived_alike.entry(derived.derivation.clone()).or_default();
-        let known = alike.iter().copied().find(|&at| self.derived[at as usize].0.is_same(derived));
+        let known =
+            alike.iter().rev().take(MOST_COMPARED).copied().find(|&at| self.derived[at as usize].0.is_same(derived));
         let at = known.unwrap_or_else(|| {
             let place_key = |key: &Key| {
-                self.keys.iter().position(|known| known == key).unwrap_or_else(|| {
+                *self.key_places.entry(key.clone()).or_insert_with(|| {
                     self.keys.push(key.clone());
                     self.keys.len() - 1
                 })
@@ -74,11 +71,17 @@ impl Wiring {
 
     fn place_binning(&mut self, column: u32, binning: &Arc<Binning>) -> u32 {
         let alike = self.binnings_of_column.entry(column).or_default();
-        alike.iter().copied().find(|&at| self.binnings[at as usize].1 == *binning).unwrap_or_else(|| {
-            alike.push(self.binnings.len() as u32);
-            self.binnings.push((column, binning.clone()));
-            self.binnings.len() as u32 - 1
-        })
+        alike
+            .iter()
+            .rev()
+            .take(MOST_COMPARED)
+            .copied()
+            .find(|&at| self.binnings[at as usize].1 == *binning)
+            .unwrap_or_else(|| {
+                alike.push(self.binnings.len() as u32);
+                self.binnings.push((column, binning.clone()));
+                self.binnings.len() as u32 - 1
+            })
     }
 
     /// The keys whose groups [`Wiring::complete`] asks for.

@@ -151,7 +151,7 @@ fn a_model_is_the_same_on_any_threads_after_saving_and_row_by_row() {
             let saved = rmp_serde::to_vec_named(&recipe.fit(&Problem { threads: 2, ..problem }).unwrap()).unwrap();
             assert!(rmp_serde::from_slice::<Fitted>(&saved).unwrap().predict(rows.view()) == expected, "{recipe:?}");
             let alone = model.predict(sample.frame.matrix(&sample.test[5..6]).view());
-            assert!(alone.row(0).zip(expected.row(5)).all(|(a, b)| (a - b).abs() < 1e-6), "{recipe:?}");
+            assert!(alone.row(0).eq(expected.row(5)), "{recipe:?}");
         }
     }
 }

@@ -27,14 +27,14 @@ enum Served {
 }
 
 impl Served {
-    fn new(member: &Member, wiring: &mut Wiring) -> Self {
+    fn new(member: &Member, wiring: &mut Wiring, room: &mut usize) -> Self {
         member.folds.iter().for_each(|fold| fold.fitted.compile());
         let plugs: Vec<Plug> = member.folds.iter().map(|fold| fold.connect(wiring)).collect();
         let linear = zip(&*member.folds, &plugs).map(|(fold, plug)| match &fold.fitted {
             Fitted::Logistic(model) => Some((&**model, plug.places())),
             _ => None,
         });
-        let merged = linear.collect::<Option<Vec<_>>>().and_then(|models| Merged::new(&models));
+        let merged = linear.collect::<Option<Vec<_>>>().and_then(|models| Merged::new(&models, room));
         merged.map_or(Self::Apart(plugs), Self::Merged)
     }
 
@@ -68,8 +68,8 @@ impl Clone for Lazy {
 impl Model {
     pub(super) fn compiled(&self) -> &Compiled {
         self.compiled.members.get_or_init(|| {
-            let mut wiring = Wiring::new(self.encoder.origins().len());
-            let members = self.members.iter().map(|member| Served::new(member, &mut wiring)).collect();
+            let (mut wiring, mut room) = (Wiring::new(self.encoder.origins().len()), Merged::ROOM);
+            let members = self.members.iter().map(|member| Served::new(member, &mut wiring, &mut room)).collect();
             let tables = wiring.keys().iter().map(|key| GroupTable::place(&self.groups, key)).collect();
             Compiled { wiring, tables, members }
         })

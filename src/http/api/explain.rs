@@ -1,5 +1,7 @@
 //! Explaining a saved model: its columns, how it depends on one of them, and what each adds to a row's prediction.
 
+use std::time::Duration;
+
 use axum::Json;
 use axum::extract::{Query, State};
 use serde::{Deserialize, Serialize};
@@ -17,15 +19,15 @@ use crate::model::{Dependence, ExplainError, Explanations, InputColumn, Model};
 
 /// A row takes thousands of predictions to explain, so more than these few count as a batch.
 const BATCH_ROWS: usize = 4;
-/// So do more rows × bytes of the model than this.
-const BATCH_WORK: usize = 32 << 20;
+/// So do more rows × the model's `row_cost` than this.
+const BATCH_WORK: Duration = Duration::from_millis(1);
 
 pub fn routes() -> OpenApiRouter<Service> {
     OpenApiRouter::new().routes(routes!(get_inputs)).routes(routes!(get_dependence)).routes(routes!(explain))
 }
 
 fn gate<'a>(service: &'a Service, model: &Model, rows: usize) -> &'a Gate {
-    let is_batch = rows > BATCH_ROWS || rows * model.bytes() > BATCH_WORK;
+    let is_batch = rows > BATCH_ROWS || model.row_cost().saturating_mul(rows as u32) > BATCH_WORK;
     if is_batch { &service.capacity.batches } else { &service.capacity.predictions }
 }
 

@@ -14,9 +14,6 @@ use crate::metrics::Probabilities;
 
 type Lanes = [f32; 8];
 
-/// Tables grow with the square of the folds. Past this many vectors, the folds stay apart.
-const MOST_VECTORS: usize = 1 << 20;
-
 #[derive(Debug)]
 pub struct Merged {
     objective: Objective,
@@ -33,8 +30,15 @@ enum Effect {
     Levels(Vec<Lanes>),
     /// Straight between the knots and level beyond them. A line for a gap, then one for each knot.
     Curve { knots: Vec<f32>, lines: Vec<Lanes> },
-    /// For each vector, the centres, scales, weights and offsets. If `is_sparse`, a value of 0 adds nothing.
-    Scaled { is_soft: bool, is_sparse: bool, vectors: Vec<[Lanes; 4]> },
+    /// For each vector, the centres, scales, weights and offsets.
+    Scaled(Manner, Vec<[Lanes; 4]>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Manner {
+    is_soft: bool,
+    /// A value of 0 adds nothing.
+    is_sparse: bool,
 }
 
 /// What one output of one fold makes of a column.
@@ -47,10 +51,14 @@ struct Part<'a> {
 }
 
 impl Merged {
-    /// Each model comes with the places of its features. None if one reads a column twice, or the tables would be too large.
-    pub fn new(models: &[(&LinearModel, &[u32])]) -> Option<Self> {
+    /// The vectors that all merging for one ensemble may take, since tables grow with the square of the folds.
+    pub const ROOM: usize = 1 << 20;
+
+    /// Each model comes with the places of its features. None if one reads a column twice, or `room` runs out.
+    pub fn new(models: &[(&LinearModel, &[u32])], room: &mut usize) -> Option<Self> {
         let objective = models.first()?.0.objective;
         let (outputs, stride) = (objective.outputs(), stride(objective.outputs()));
+        *room = room.checked_sub(outputs * models.iter().map(|(_, places)| places.len()).sum::<usize>())?;
         let mut intercepts = vec![Lanes::default(); (models.len() * outputs).div_ceil(8)];
         let mut parts: BTreeMap<u32, Vec<Part>> = BTreeMap::new();
         for (fold, (model, places)) in models.iter().enumerate() {
@@ -66,9 +74,9 @@ impl Merged {
                 }
             }
         }
-        let (mut effects, mut room) = (Vec::new(), MOST_VECTORS);
+        let mut effects = Vec::new();
         for (&place, parts) in &parts {
-            effects.extend(Effect::of(parts, intercepts.len(), &mut room)?.into_iter().map(|effect| (place, effect)));
+            effects.extend(Effect::of(parts, intercepts.len(), room)?.into_iter().map(|effect| (place, effect)));
         }
         Some(Self { objective, folds: models.len(), intercepts, effects })
     }
@@ -90,8 +98,9 @@ impl Merged {
 
     pub fn bytes(&self) -> usize {
         let held = |(_, effect): &(u32, Effect)| match effect {
-            Effect::Levels(lines) | Effect::Curve { lines, .. } => size_of_val(&lines[..]),
-            Effect::Scaled { vectors, .. } => size_of_val(&vectors[..]),
+            Effect::Levels(lines) => size_of_val(&lines[..]),
+            Effect::Curve { knots, lines } => size_of_val(&knots[..]) + size_of_val(&lines[..]),
+            Effect::Scaled(_, vectors) => size_of_val(&vectors[..]),
         };
         size_of_val(&self.effects[..]) + self.effects.iter().map(held).sum::<usize>()
     }
@@ -118,21 +127,13 @@ impl Effect {
         if !knots.is_empty() {
             effects.push(Self::Curve { lines: table(&knots, Part::curve)?, knots });
         }
-        for kind in [(false, false), (false, true), (true, false), (true, true)] {
-            let mut vectors = Vec::new();
-            for (lane, (_, figures)) in
-                parts.iter().filter_map(|part| Some((part.lane, part.scaled()?))).filter(|(_, scaled)| scaled.0 == kind)
-            {
-                vectors.resize(width, [Lanes::default(); 4]);
-                zip(&mut vectors[lane / 8], figures).for_each(|(lanes, figure)| lanes[lane % 8] = figure);
-            }
-            *room = room.checked_sub(4 * vectors.len())?;
-            effects.extend((!vectors.is_empty()).then_some(Self::Scaled {
-                is_soft: kind.0,
-                is_sparse: kind.1,
-                vectors,
-            }));
+        let mut scaled: BTreeMap<Manner, Vec<[Lanes; 4]>> = BTreeMap::new();
+        for (lane, (manner, figures)) in parts.iter().filter_map(|part| Some((part.lane, part.scaled()?))) {
+            let vectors = scaled.entry(manner).or_insert_with(|| vec![[Lanes::default(); 4]; width]);
+            zip(&mut vectors[lane / 8], figures).for_each(|(lanes, figure)| lanes[lane % 8] = figure);
         }
+        *room = room.checked_sub(4 * width * scaled.len())?;
+        effects.extend(scaled.into_iter().map(|(manner, vectors)| Self::Scaled(manner, vectors)));
         Some(effects)
     }
 }
@@ -164,12 +165,12 @@ impl Part<'_> {
         }
     }
 
-    /// Whether it is soft and whether it is sparse, then its figures, for a number that is not scaled by rank.
-    fn scaled(&self) -> Option<((bool, bool), [f32; 4])> {
+    /// The centre, scale, weight and offset of a number that is not scaled by rank.
+    fn scaled(&self) -> Option<(Manner, [f32; 4])> {
         let (scaler, weight, offset) = self.scaler()?;
         let (Scaler::Standard { centre, scale } | Scaler::Robust { centre, scale }) = *scaler else { return None };
-        let kind = (matches!(scaler, Scaler::Robust { .. }), matches!(self.term, Term::Sparse { .. }));
-        Some((kind, [centre, scale, weight, offset]))
+        let (is_soft, is_sparse) = (matches!(scaler, Scaler::Robust { .. }), matches!(self.term, Term::Sparse { .. }));
+        Some((Manner { is_soft, is_sparse }, [centre, scale, weight, offset]))
     }
 
     /// Where [`Part::curve`] bends. A curve that only flags gaps has one knot.
@@ -231,7 +232,7 @@ vectorised! {
                         }
                     }
                 }
-                Effect::Scaled { is_soft, is_sparse, vectors } => {
+                Effect::Scaled(Manner { is_soft, is_sparse }, vectors) => {
                     for (value, scores) in rows {
                         if *is_sparse && value == 0.0 {
                             continue;
@@ -306,7 +307,9 @@ mod tests {
                 Logistic { scaling, spline_pieces, ..Logistic::default() }.fit(&problem).unwrap()
             };
             let models = [0, 1, 2].map(fit);
-            let merged = Merged::new(&models.each_ref().map(|model| (model, &[0, 1, 2, 3][..]))).unwrap();
+            let placed = models.each_ref().map(|model| (model, &[0, 1, 2, 3][..]));
+            assert!(Merged::new(&placed, &mut 20).is_none());
+            let merged = Merged::new(&placed, &mut { Merged::ROOM }).unwrap();
             let found: Vec<_> = merged.predict(&frame.block(&all)).collect();
             assert_eq!(found.len(), 3);
             for (model, found) in zip(&models, found) {

@@ -1,6 +1,7 @@
 //! What each column contributes to the prediction for a row.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use ndarray::ArrayView2;
 use rayon::prelude::*;
@@ -14,11 +15,11 @@ use crate::features::RowBlock;
 use crate::model::Model;
 
 const MOST_ROWS: usize = 100;
-/// Rows × bytes of the model, for one request.
-const MOST_WORK: usize = 1600 << 20;
+/// Rows × the model's `row_cost`, for one request.
+const MOST_WORK: Duration = Duration::from_millis(60);
 const MOST_CLASSES: usize = 10;
-/// Predictions × bytes of the model, for one row: a prediction takes about as long as its model is large.
-const WORK: usize = 8 << 30;
+/// Predictions × the model's `row_cost`, for one row. In blocks they take about a seventh of that.
+const WORK: Duration = Duration::from_millis(400);
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Explanations {
@@ -52,7 +53,7 @@ pub struct ClassExplanation {
 impl Model {
     /// At once. A large model takes longer over each.
     pub fn most_explained_rows(&self) -> usize {
-        (MOST_WORK / self.bytes()).clamp(1, MOST_ROWS)
+        self.rows_within(MOST_WORK).clamp(1, MOST_ROWS)
     }
 
     /// `table` was read with this model's schema. It uses the current rayon pool.
@@ -62,7 +63,7 @@ impl Model {
         }
         let (frame, predictions, spans) = (self.encoder.encode(table), self.predict(table), self.spans_read());
         let predict = |block: ArrayView2<f32>| self.predict_block(RowBlock::of(block));
-        let game = Game::new(&predict, self.background.rows(frame.features().len()), &spans, WORK / self.bytes());
+        let game = Game::new(&predict, self.background.rows(frame.features().len()), &spans, self.rows_within(WORK));
         let explain = |row: usize| {
             let features: Vec<f32> = frame.features().iter().map(|feature| feature.values()[row]).collect();
             let predicted: Vec<f64> = predictions.probabilities.row(row).map(f64::from).collect();
@@ -80,6 +81,10 @@ impl Model {
         let (rows, exact): (_, Vec<bool>) = (0..table.rows()).into_par_iter().map(explain).unzip();
         let columns = self.schema().columns().map(|(name, _)| name.to_owned()).collect();
         Ok(Explanations { columns, exact: !exact.contains(&false), rows, notes: table.notes().to_vec() })
+    }
+
+    fn rows_within(&self, work: Duration) -> usize {
+        work.div_duration_f64(self.row_cost()) as usize
     }
 
     /// The features of each column, or none if no member reads it.
