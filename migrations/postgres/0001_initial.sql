@@ -159,3 +159,17 @@ CREATE TABLE alias_moves (
     moved_at    BIGINT NOT NULL,
     PRIMARY KEY (name, number)
 );
+
+CREATE TABLE installation (
+    one        BIGINT NOT NULL PRIMARY KEY CHECK (one = 1),
+    id         TEXT COLLATE "C" NOT NULL,
+    is_paired  BIGINT NOT NULL,
+    moved_from TEXT COLLATE "C"
+);
+
+CREATE TABLE loose_files (
+    id           TEXT COLLATE "C" NOT NULL PRIMARY KEY,
+    shelves      TEXT NOT NULL,
+    is_discarded BIGINT NOT NULL,
+    since        BIGINT NOT NULL
+);

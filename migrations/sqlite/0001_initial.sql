@@ -150,3 +150,19 @@ CREATE TABLE alias_moves (
     moved_at    BIGINT NOT NULL,
     PRIMARY KEY (name, number)
 );
+
+-- Pairs the database with the place of its files, which has a file named by this id.
+CREATE TABLE installation (
+    one        BIGINT NOT NULL PRIMARY KEY CHECK (one = 1),
+    id         TEXT   NOT NULL,
+    is_paired  BIGINT NOT NULL, -- whether the place is marked, and holds all of the files
+    moved_from TEXT             -- the installation that `migrate-store` made it from
+);
+
+-- Files that are about to have a record, or have lost theirs. No others are ever removed.
+CREATE TABLE loose_files (
+    id           TEXT   NOT NULL PRIMARY KEY,
+    shelves      TEXT   NOT NULL, -- the folders that can have a file of this id, with spaces between them
+    is_discarded BIGINT NOT NULL, -- from then on it can never have a record
+    since        BIGINT NOT NULL
+);

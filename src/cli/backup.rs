@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Result, folder};
+use super::{Result, exit, folder};
 use crate::store::Location;
 
 #[derive(Debug, Args)]
@@ -19,14 +20,20 @@ impl Backup {
     pub fn run(self) -> Result {
         let destination = self.destination.display();
         folder::visit(&self.location, async |store| {
-            let backup = store.back_up(&self.destination).await;
+            let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+            let backup = tokio::select! {
+                backup = store.back_up(&self.destination) => Some(backup),
+                _ = interrupt.recv() => None,
+                _ = terminate.recv() => None,
+            };
+            // The partial copy has gone with its future. A thread that was filling it is not waited for.
+            let backup = backup.unwrap_or_else(|| std::process::exit(exit::ABORTED.into()));
             let backup = backup.map_err(|error| format!("no backup was made in {destination}: {error}"))?;
             println!("Copied the database and {} files to {destination}", backup.files);
-            let missing: Vec<_> = backup.missing.iter().map(|path| path.display().to_string()).collect();
-            if missing.is_empty() {
+            if backup.missing.is_empty() {
                 return Ok(());
             }
-            Err(format!("the backup lacks what the data folder has lost: {}", missing.join(", ")).into())
+            Err(format!("the backup lacks what the store has lost: {}", backup.missing.join(", ")).into())
         })
     }
 }

@@ -1,10 +1,15 @@
 //! Opens the store for a command, and names the data folder in an error that is about it.
 
+use super::exit::Fault;
 use super::{Result, about};
 use crate::store::{Location, Store, StoreError};
 
 /// Creates what is absent.
 pub async fn open(location: &Location) -> Result<Store> {
+    if location.database.is_some() && location.blobs.is_none() {
+        let advice = "--database-url needs --blob-url, a place for files that every process can reach";
+        return Err(Fault::usage(advice).into());
+    }
     Ok(Store::open(location.clone()).await.map_err(placed(location))?)
 }
 
@@ -23,5 +28,6 @@ pub fn visit(location: &Location, work: impl AsyncFnOnce(&Store) -> Result) -> R
 }
 
 fn placed(location: &Location) -> impl Fn(StoreError) -> String {
-    move |error| if location.database.is_some() { error.to_string() } else { about(&location.folder)(error) }
+    let is_elsewhere = location.database.is_some() || location.blobs.is_some();
+    move |error| if is_elsewhere { error.to_string() } else { about(&location.folder)(error) }
 }

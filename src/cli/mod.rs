@@ -11,6 +11,7 @@ mod folder;
 mod health;
 mod interrupt;
 mod logs;
+mod migrate_store;
 mod predict;
 mod progress;
 mod serve;
@@ -43,6 +44,8 @@ enum Command {
     Backup(backup::Backup),
     /// Exit with 0 if a server or a worker is ready, and otherwise with 1
     Health(health::Health),
+    /// Move a data folder to PostgreSQL and shared storage
+    MigrateStore(migrate_store::MigrateStore),
     /// Evolve a model for a table, with no server
     Fit(Box<fit::Fit>),
     /// Score a table with a model's file, and print CSV
@@ -73,6 +76,7 @@ pub fn main() -> ExitCode {
         Command::Serve(serve) => serve.run(),
         Command::Worker(work) => work.run(),
         Command::Backup(backup) => backup.run(),
+        Command::MigrateStore(migration) => migration.run(),
         Command::Token(token) => token.run(),
         Command::Health(health) => health.run(),
         Command::Fit(fit) => fit.run(),

@@ -99,7 +99,9 @@ impl From<StoreError> for Problem {
             StoreError::Database(_) if error.is_unavailable() => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
             StoreError::BadCursor => Self::bad_request(error),
             StoreError::Full => Self { status: StatusCode::INSUFFICIENT_STORAGE, ..Self::internal(error) },
+            StoreError::Storage(_) => Self { status: StatusCode::SERVICE_UNAVAILABLE, ..Self::internal(error) },
             StoreError::Io(_)
+            | StoreError::Refused(_)
             | StoreError::Database(_)
             | StoreError::DatabaseUrl(_)
             | StoreError::Migration(_)

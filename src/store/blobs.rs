@@ -1,235 +1,221 @@
-//! Files: uploaded datasets, saved models and stashed learners. Each is written under a temporary name, synced, and
-//! then renamed, so a file that has its name is whole. Only the owner of the process can read them.
+//! Stored files: datasets, models and stashed learners, in the data folder, a shared folder or a bucket.
+//! A file that has its name is whole, and never changes. In a folder it is synced, renamed and then read in place.
 
-use std::fs::{DirBuilder, File, TryLockError};
-use std::io::{self, BufRead};
+use std::fs::{DirBuilder, File};
+use std::io;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
-use tempfile::{NamedTempFile, TempPath};
-use tokio::io::AsyncWriteExt;
+use bytes::Bytes;
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
+use object_store::path::Path as Key;
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::Id;
+use super::data_folder::DataFolder;
+use super::database::Record;
+use super::objects::{BlobUrl, Objects};
+use super::staging::{LocalFile, Staged, Staging};
+use super::{Dataset, Id, Result, SavedModel, StoreError};
 
-const STAGING: &str = "staging";
+/// The staging folder beside the shelves of a shared folder, from which a file can be renamed onto them.
+const INCOMING: &str = "incoming";
 
-/// Deleting a record takes room in the database's log. On a full disk this file gives up that room.
-const BALLAST: &str = "ballast";
-const BALLAST_BYTES: usize = 4 << 20;
-
-/// A younger file may belong to a write that is still under way, perhaps in another process.
-const SETTLING_TIME: Duration = Duration::from_secs(3600);
-
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Shelf {
     Datasets,
     Models,
     /// A model's held-out predictions, under the model's id.
     Predictions,
     Learners,
+    /// One file, whose name says which database the others belong to.
+    Installation,
 }
 
 impl Shelf {
-    pub const ALL: [Self; 4] = [Self::Datasets, Self::Models, Self::Predictions, Self::Learners];
+    /// All that hold users' data.
+    pub const ALL: &[Self] = &[Self::Datasets, Self::Models, Self::Predictions, Self::Learners];
+    /// Those that can have a file under a model's id.
+    pub const OF_A_MODEL: &[Self] = &[Self::Models, Self::Predictions];
 
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Datasets => "datasets",
             Self::Models => "models",
             Self::Predictions => "predictions",
             Self::Learners => "learners",
+            Self::Installation => "installation",
         }
     }
-}
 
-/// A file being written. Dropping it removes it.
-pub struct Staged {
-    file: tokio::fs::File,
-    path: TempPath,
-    bytes: u64,
-    hasher: Box<Xxh3Default>,
-}
-
-impl Staged {
-    pub async fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.bytes += bytes.len() as u64;
-        self.hasher.update(bytes);
-        self.file.write_all(bytes).await
+    /// The table in which each of its files has a record, by `id`.
+    pub fn table(self) -> &'static str {
+        match self {
+            Self::Datasets => "datasets",
+            Self::Models | Self::Predictions => "models",
+            Self::Learners => "stashed_learners",
+            Self::Installation => "installation",
+        }
     }
 
-    /// Where all that was appended can be read.
-    pub async fn flushed_path(&mut self) -> io::Result<PathBuf> {
-        self.file.flush().await?;
-        Ok(self.path.to_path_buf())
+    /// The kind of record that is lost without such a file, and holds its checksum. Other files may be absent.
+    pub fn vital_to(self) -> Option<&'static str> {
+        match self {
+            Self::Datasets => Some(Dataset::KIND),
+            Self::Models => Some(SavedModel::KIND),
+            _ => None,
+        }
     }
 
-    pub(super) fn bytes(&self) -> u64 {
-        self.bytes
-    }
-
-    pub(super) fn checksum(&self) -> i64 {
-        self.hasher.digest().cast_signed()
+    pub fn key(self, id: Id) -> Key {
+        format!("{}/{id}", self.name()).into()
     }
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct Blobs {
-    root: Arc<Path>,
+    pub data_folder: Arc<DataFolder>,
+    /// What messages call the place.
+    pub place: Arc<str>,
+    pub objects: Objects,
+    /// Where the shelves are, unless in a bucket.
+    pub root: Option<Arc<Path>>,
+    staging: Arc<Staging>,
 }
 
 impl Blobs {
-    pub fn open(root: &Path) -> io::Result<Self> {
-        for folder in Shelf::ALL.map(Shelf::name).into_iter().chain([STAGING]) {
-            DirBuilder::new().recursive(true).mode(0o700).create(root.join(folder))?;
-        }
-        File::open(root)?.sync_all()?;
-        Ok(Self { root: root.into() })
+    /// With no `url` the files are in the data folder. A bucket is not asked anything yet.
+    pub fn open(data_folder: &Path, url: Option<&str>) -> Result<Self> {
+        Self::beside(Arc::new(DataFolder::open(data_folder)?), url)
     }
 
-    pub fn is_empty(&self) -> io::Result<bool> {
-        let first = |shelf: Shelf| std::fs::read_dir(self.root.join(shelf.name())).map(|mut files| files.next());
-        Ok(first(Shelf::Datasets)?.is_none() && first(Shelf::Models)?.is_none())
-    }
-
-    pub fn path(&self, shelf: Shelf, id: Id) -> PathBuf {
-        self.root.join(shelf.name()).join(id.to_string())
+    pub fn beside(data_folder: Arc<DataFolder>, url: Option<&str>) -> Result<Self> {
+        let own = data_folder.staging.clone();
+        let (objects, root, staging) = match url.map(BlobUrl::parse).transpose()? {
+            None => (shelves_in(&data_folder.path, &own)?, Some(data_folder.path.as_path().into()), own),
+            Some(BlobUrl::Folder(root)) => {
+                let staging = Arc::new(Staging::Shared(root.join(INCOMING)));
+                let objects = shelves_in(&root, &staging);
+                let objects = objects.map_err(|error| match error {
+                    StoreError::Io(error) => StoreError::Storage(format!("{}: {error}", root.display())),
+                    other => other,
+                });
+                (objects?, Some(root.into()), staging)
+            }
+            Some(BlobUrl::Bucket { name, prefix }) => (Objects::in_bucket(&name, prefix)?, None, own),
+        };
+        Ok(Self { place: url.unwrap_or("the data folder").into(), data_folder, objects, root, staging })
     }
 
     pub fn stage(&self) -> io::Result<Staged> {
-        let (file, path) = NamedTempFile::new_in(self.root.join(STAGING))?.into_parts();
-        Ok(Staged { file: file.into(), path, bytes: 0, hasher: Box::default() })
+        self.staging.stage()
     }
 
-    pub fn scratch_file(&self) -> io::Result<File> {
-        tempfile::tempfile_in(self.root.join(STAGING))
+    /// Removes the temporary files that a crash left, and counts them.
+    pub async fn clear_staging(&self) -> io::Result<usize> {
+        let (own, other) = (self.data_folder.staging.clone(), self.staging.clone());
+        tokio::task::spawn_blocking(move || Ok(own.clear()? + other.clear()?)).await?
     }
 
-    /// On return the file and its name would both survive a loss of power.
-    pub async fn keep(&self, mut staged: Staged, shelf: Shelf, id: Id) -> io::Result<()> {
-        staged.file.flush().await?;
-        staged.file.sync_all().await?;
-        staged.path.persist(self.path(shelf, id))?;
-        tokio::fs::File::open(self.root.join(shelf.name())).await?.sync_all().await
+    /// On return the file would survive a loss of power.
+    pub async fn keep(&self, mut staged: Staged, shelf: Shelf, id: Id) -> Result<()> {
+        match &self.root {
+            Some(root) => Ok(staged.move_to(&root.join(shelf.name()), &id.to_string()).await?),
+            None => self.upload(&staged.flushed_path().await?, shelf, id).await,
+        }
     }
 
-    pub async fn write(&self, bytes: &[u8], shelf: Shelf, id: Id) -> io::Result<()> {
+    pub async fn write(&self, bytes: &[u8], shelf: Shelf, id: Id) -> Result<()> {
+        if self.root.is_none() {
+            return self.objects.put(shelf.key(id), bytes).await;
+        }
         let mut staged = self.stage()?;
         staged.append(bytes).await?;
         self.keep(staged, shelf, id).await
     }
 
-    /// As [`Staged::checksum`] gave it, if the file is unharmed.
-    pub async fn checksum(&self, shelf: Shelf, id: Id) -> io::Result<i64> {
-        let path = self.path(shelf, id);
-        let read = tokio::task::spawn_blocking(move || {
-            let mut hasher = Xxh3Default::new();
-            let mut file = io::BufReader::with_capacity(256 << 10, File::open(path)?);
-            while let block @ [_, ..] = file.fill_buf()? {
-                hasher.update(block);
-                let length = block.len();
-                file.consume(length);
-            }
-            Ok(hasher.digest().cast_signed())
-        });
-        read.await?
-    }
-
-    /// Puts the ballast in place, unless it is there or the disk has no room for it.
-    pub async fn lay_ballast(&self) {
-        let path = self.root.join(BALLAST);
-        let lay = async {
-            let mut file = tokio::fs::OpenOptions::new().create(true).append(true).mode(0o600).open(&path).await?;
-            let missing = BALLAST_BYTES.saturating_sub(file.metadata().await?.len() as usize);
-            file.write_all(&vec![0; missing]).await?;
-            file.flush().await
-        };
-        if let Err(error) = lay.await {
-            tracing::warn!(%error, "no room is set aside for deleting on a full disk");
-            let _ = self.drop_ballast().await;
+    pub async fn copy_from(&self, original: &Path, shelf: Shelf, id: Id) -> Result<()> {
+        if self.root.is_none() {
+            return self.upload(original, shelf, id).await;
         }
-    }
-
-    pub async fn drop_ballast(&self) -> io::Result<()> {
-        remove_if_present(&self.root.join(BALLAST)).await
-    }
-
-    pub fn folder(&self, name: &str) -> PathBuf {
-        self.root.join(name)
-    }
-
-    pub async fn copy_from(&self, original: &Path, shelf: Shelf, id: Id) -> io::Result<()> {
-        let staged = self.stage()?;
-        tokio::fs::copy(original, &staged.path).await?;
+        let mut staged = self.stage()?;
+        tokio::fs::copy(original, staged.flushed_path().await?).await?;
         self.keep(staged, shelf, id).await
     }
 
-    pub async fn remove_at_once(&self, shelf: Shelf, id: Id) -> io::Result<()> {
-        remove_if_present(&self.path(shelf, id)).await
+    async fn upload(&self, file: &Path, shelf: Shelf, id: Id) -> Result<()> {
+        self.objects.put(shelf.key(id), tokio::fs::File::open(file).await?).await
     }
 
-    /// During a backup the file goes once that has ended, which the caller does not wait for.
-    pub async fn remove(&self, shelf: Shelf, id: Id) -> io::Result<()> {
-        let (blobs, path) = (self.clone(), self.path(shelf, id));
-        if !blobs.are_removals_held() {
-            return remove_if_present(&path).await;
+    /// None if there is no such file.
+    pub async fn fetch(&self, shelf: Shelf, id: Id) -> Result<Option<LocalFile>> {
+        if let Some(root) = &self.root {
+            let path = root.join(shelf.name()).join(id.to_string());
+            return if tokio::fs::try_exists(&path).await? {
+                Ok(Some(LocalFile::in_place(path)))
+            } else {
+                self.absent().await
+            };
         }
-        tokio::spawn(async move {
-            while blobs.are_removals_held() {
-                tokio::time::sleep(Duration::from_millis(250)).await;
-            }
-            // One that stays is an orphan, and is collected later.
-            let _ = remove_if_present(&path).await;
-        });
-        Ok(())
-    }
-
-    /// No process removes a file until the result is dropped, or this process dies.
-    pub async fn hold_removals(&self) -> io::Result<File> {
-        let lock = self.removal_lock()?;
-        tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await?
-    }
-
-    fn are_removals_held(&self) -> bool {
-        self.removal_lock().is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
-    }
-
-    fn removal_lock(&self) -> io::Result<File> {
-        File::open(self.root.join(Shelf::Datasets.name()))
-    }
-
-    /// The files that are too old to be still waiting for their record.
-    pub async fn settled(&self, shelf: Shelf) -> io::Result<Vec<Id>> {
-        let paths = self.settled_in(shelf.name()).await?;
-        Ok(paths.iter().filter_map(|path| path.file_name()?.to_str()?.parse().ok()).collect())
-    }
-
-    pub async fn clear_settled_staging(&self) -> io::Result<usize> {
-        let paths = self.settled_in(STAGING).await?;
-        for path in &paths {
-            remove_if_present(path).await?;
+        let Some(mut parts) = self.parts(shelf, id).await? else { return Ok(None) };
+        let mut copy = self.stage()?;
+        while let Some(part) = parts.try_next().await? {
+            copy.append(&part).await?;
         }
-        Ok(paths.len())
+        Ok(Some(LocalFile::copied(copy).await?))
     }
 
-    async fn settled_in(&self, folder: &str) -> io::Result<Vec<PathBuf>> {
-        let mut entries = tokio::fs::read_dir(self.root.join(folder)).await?;
-        let mut paths = Vec::new();
-        while let Some(entry) = entries.next_entry().await? {
-            let modified = entry.metadata().await.and_then(|metadata| metadata.modified());
-            if modified.is_ok_and(|modified| modified.elapsed().is_ok_and(|age| age > SETTLING_TIME)) {
-                paths.push(entry.path());
-            }
+    pub async fn read(&self, shelf: Shelf, id: Id) -> Result<Option<Vec<u8>>> {
+        let Some(parts) = self.parts(shelf, id).await? else { return Ok(None) };
+        Ok(Some(parts.map_ok(Vec::from).try_concat().await?))
+    }
+
+    /// As [`LocalFile::checksum`] would give it, with no copy made.
+    pub async fn checksum(&self, shelf: Shelf, id: Id) -> Result<Option<i64>> {
+        let Some(mut parts) = self.parts(shelf, id).await? else { return Ok(None) };
+        let mut hasher = Box::<Xxh3Default>::default();
+        while let Some(part) = parts.try_next().await? {
+            hasher.update(&part);
         }
-        Ok(paths)
+        Ok(Some(hasher.digest().cast_signed()))
+    }
+
+    async fn parts(&self, shelf: Shelf, id: Id) -> Result<Option<BoxStream<'static, Result<Bytes>>>> {
+        match self.objects.parts(shelf.key(id)).await? {
+            None => self.absent().await,
+            parts => Ok(parts),
+        }
+    }
+
+    /// A server that is starting, or a share that is not mounted, denies every file. That is an outage, not a loss.
+    async fn absent<T>(&self) -> Result<Option<T>> {
+        if self.is_bare(Shelf::Installation).await? {
+            return Err(StoreError::Storage(format!("{} shows none of this installation's files", self.place)));
+        }
+        Ok(None)
+    }
+
+    pub async fn is_bare(&self, shelf: Shelf) -> Result<bool> {
+        Ok(self.objects.names(shelf.name()).next().await.transpose()?.is_none())
+    }
+
+    pub async fn ids(&self, shelf: Shelf) -> Result<Vec<Id>> {
+        let names: Vec<String> = self.objects.names(shelf.name()).try_collect().await?;
+        Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
+    }
+
+    pub async fn remove(&self, shelf: Shelf, id: Id) -> Result<()> {
+        self.objects.remove(&shelf.key(id)).await
     }
 }
 
-async fn remove_if_present(path: &Path) -> io::Result<()> {
-    match tokio::fs::remove_file(path).await {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        other => other,
+/// Creates those that are absent.
+fn shelves_in(root: &Path, staging: &Staging) -> Result<Objects> {
+    let shelves = Shelf::ALL.iter().chain([&Shelf::Installation]).map(|shelf| root.join(shelf.name()));
+    for folder in shelves.chain([staging.folder().to_owned()]) {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     }
+    File::open(root)?.sync_all()?;
+    Objects::in_folder(root)
 }

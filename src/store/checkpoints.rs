@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::blobs::Shelf;
 use super::database::Transaction;
-use super::{Id, Lease, Result, Store, events};
+use super::{Id, Lease, Result, Store, events, loose};
 use crate::evolve::SavedSearch;
 
 /// Saving the same again changes nothing.
@@ -53,29 +53,35 @@ impl Store {
         Ok(query.bind(experiment).fetch_all(self.database.reader()).await?.into_iter().collect())
     }
 
-    pub async fn stashed_learner(&self, file: Id) -> Result<Vec<u8>> {
-        Ok(tokio::fs::read(self.blobs.path(Shelf::Learners, file)).await?)
+    pub async fn stashed_learner(&self, file: Id) -> Result<Option<Vec<u8>>> {
+        self.blobs.read(Shelf::Learners, file).await
     }
 
     /// Returns the id of the file. It counts as the experiment's progress.
     pub async fn stash_learner(&self, lease: Lease, name: &str, bytes: &[u8]) -> Result<Id> {
-        let id = Id::fresh();
         self.check_held(lease).await?;
-        self.blobs.write(bytes, Shelf::Learners, id).await?;
-        let record = async {
+        let store = |id| async move {
+            self.blobs.write(bytes, Shelf::Learners, id).await?;
             let (mut transaction, _) = self.begin_under(lease).await?;
+            loose::adopt(&mut transaction, id).await?;
             let query = sqlx::query("INSERT INTO stashed_learners (id, experiment_id, name) VALUES ($1, $2, $3)");
             query.bind(id).bind(lease.experiment).bind(name).execute(&mut *transaction).await?;
             let query = sqlx::query("UPDATE experiments SET deaths = 0, lapses = 0 WHERE id = $1");
             query.bind(lease.experiment).execute(&mut *transaction).await?;
             self.commit(transaction).await
         };
-        self.recorded(Shelf::Learners, id, record.await).await.map(|()| id)
+        self.with_new_files(&[Shelf::Learners], store).await
     }
 
     pub async fn unstash(&self, lease: Lease, files: &[Id]) -> Result<()> {
-        self.check_held(lease).await?;
-        self.remove_stashed(files).await
+        let (mut transaction, _) = self.begin_under(lease).await?;
+        for &file in files {
+            sqlx::query("DELETE FROM stashed_learners WHERE id = $1").bind(file).execute(&mut *transaction).await?;
+            loose::discard(&mut transaction, &[Shelf::Learners], file).await?;
+        }
+        self.commit(transaction).await?;
+        self.remove_discarded(&[Shelf::Learners], files).await;
+        Ok(())
     }
 
     /// Removes the stashed learners of experiments that have ended.

@@ -1,7 +1,5 @@
 //! A dataset is the file as it was uploaded, the options that it is read with, and its profile.
 
-use std::path::PathBuf;
-
 use jiff::Timestamp;
 use serde::Serialize;
 use sqlx::Row;
@@ -11,7 +9,7 @@ use utoipa::ToSchema;
 use super::blobs::Shelf;
 use super::database::{Columns, Record, to_json};
 use super::upkeep::even_on_a_full_disk;
-use super::{Id, Page, PageRequest, Result, Staged, Store, StoreError};
+use super::{Id, LocalFile, Page, PageRequest, Result, Staged, Store, StoreError, loose};
 use crate::data::{Profile, ReadOptions};
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -46,9 +44,9 @@ impl Record for Dataset {
 
 impl Store {
     pub async fn add_dataset(&self, name: &str, file: Staged, options: &ReadOptions, profile: &Profile) -> Result<Id> {
-        let (id, bytes, checksum) = (Id::fresh(), file.bytes(), file.checksum());
-        self.blobs.keep(file, Shelf::Datasets, id).await?;
-        let record = async {
+        let (bytes, checksum) = (file.bytes(), file.checksum());
+        let store = |id| async move {
+            self.blobs.keep(file, Shelf::Datasets, id).await?;
             let mut transaction = self.database.begin().await?;
             sqlx::query(
                 "INSERT INTO datasets (id, name, bytes, options, profile, checksum, created_at)
@@ -62,10 +60,11 @@ impl Store {
             .bind(checksum)
             .execute(&mut *transaction)
             .await?;
+            loose::adopt(&mut transaction, id).await?;
             self.record_key(&mut transaction, id).await?;
             self.commit(transaction).await
         };
-        self.recorded(Shelf::Datasets, id, record.await).await.map(|()| id)
+        self.with_new_files(&[Shelf::Datasets], store).await
     }
 
     pub async fn dataset(&self, id: Id) -> Result<Dataset> {
@@ -76,15 +75,15 @@ impl Store {
         self.database.list("SELECT * FROM datasets WHERE id < $1 ORDER BY id DESC LIMIT $2", page).await
     }
 
-    /// Where the file is, once it is found to be as it was uploaded.
-    pub async fn checked_dataset_file(&self, id: Id) -> Result<PathBuf> {
+    /// The file, once it is found to be as it was uploaded.
+    pub async fn checked_dataset_file(&self, id: Id) -> Result<LocalFile> {
         self.checked_file(Shelf::Datasets, Dataset::KIND, id).await
     }
 
     /// The checkpoints of its experiments go with it.
     pub async fn delete_dataset(&self, id: Id) -> Result<()> {
         even_on_a_full_disk(&self.blobs, || self.delete_dataset_record(id)).await?;
-        self.blobs.remove(Shelf::Datasets, id).await?;
+        self.remove_discarded(&[Shelf::Datasets], &[id]).await;
         self.clear_stashes().await?;
         self.forget_deleted().await
     }
@@ -106,6 +105,7 @@ impl Store {
         if deleted.rows_affected() == 0 {
             return Err(StoreError::not_found(Dataset::KIND, id));
         }
+        loose::discard(&mut transaction, &[Shelf::Datasets], id).await?;
         let query = "DELETE FROM checkpoints WHERE experiment_id IN (SELECT id FROM experiments WHERE dataset_id = $1)";
         sqlx::query(query).bind(id).execute(&mut *transaction).await?;
         self.commit(transaction).await

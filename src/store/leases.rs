@@ -120,17 +120,16 @@ impl Store {
 
     pub async fn succeed(&self, lease: Lease, success: &Success) -> Result<()> {
         self.check_held(lease).await?;
-        let stored = async {
-            self.write_model_file(&success.model).await?;
-            self.record_success(lease, success).await
+        let store = |model| async move {
+            self.write_model_file(&success.model, model).await?;
+            self.record_success(lease, success, model).await
         };
-        let stored = self.recorded(Shelf::Models, success.model.id(), stored.await).await;
-        self.recorded(Shelf::Predictions, success.model.id(), stored).await
+        self.with_new_files(Shelf::OF_A_MODEL, store).await.map(drop)
     }
 
-    async fn record_success(&self, lease: Lease, success: &Success) -> Result<()> {
+    async fn record_success(&self, lease: Lease, success: &Success, model: Id) -> Result<()> {
         let (mut transaction, _) = self.begin_under(lease).await?;
-        success.model.insert(&mut transaction, Some(lease.experiment)).await?;
+        success.model.insert(&mut transaction, model, Some(lease.experiment)).await?;
         for (listing, items) in &success.listings {
             events::save_listing(&mut transaction, lease.experiment, *listing, items).await?;
         }
@@ -148,7 +147,7 @@ impl Store {
         .execute(&mut *transaction)
         .await?;
         let query = sqlx::query("UPDATE experiments SET model_id = $2 WHERE id = $1");
-        query.bind(lease.experiment).bind(success.model.id()).execute(&mut *transaction).await?;
+        query.bind(lease.experiment).bind(model).execute(&mut *transaction).await?;
         experiments::end(&mut transaction, lease.experiment, Status::Succeeded, None).await?;
         self.commit_events(transaction, lease).await
     }

@@ -18,6 +18,10 @@ pub struct Location {
     #[arg(long = "database-url", env = "MENAGERIE_DATABASE_URL", hide_env_values = true, value_name = "URL")]
     #[arg(global = true)]
     pub database: Option<DatabaseUrl>,
+    /// Keep datasets and models in shared storage: s3://BUCKET/PREFIX, with keys in AWS_* variables, or file:///DIR
+    #[arg(long = "blob-url", env = "MENAGERIE_BLOB_URL", hide_env_values = true, value_name = "URL")]
+    #[arg(global = true)]
+    pub blobs: Option<String>,
     /// The size of the pool of connections to PostgreSQL [default: 8, or 2 for `worker`]
     #[arg(long = "database-connections", env = "MENAGERIE_DATABASE_CONNECTIONS", value_name = "N")]
     #[arg(global = true, value_parser = clap::value_parser!(u32).range(1..=1000))]
@@ -33,6 +37,6 @@ impl Location {
 /// Everything in one folder.
 impl From<&Path> for Location {
     fn from(folder: &Path) -> Self {
-        Self { folder: folder.into(), database: None, connections: None }
+        Self { folder: folder.into(), database: None, blobs: None, connections: None }
     }
 }

@@ -1,28 +1,37 @@
 //! Everything that outlives the process: records in SQL, and files beside them.
 //!
-//! A file is on disk before the record that points to it is committed, and is removed after it.
+//! A file is safely stored before the record that points to it is committed, and is removed after it.
 
 mod admission;
 mod aliases;
 mod backup;
 mod blobs;
 mod checkpoints;
+mod data_folder;
 mod database;
 mod datasets;
 mod events;
 mod experiments;
+#[cfg(test)]
+mod file_tests;
 mod id;
+mod installation;
 mod lapses;
 mod leases;
 mod location;
+mod loose;
 mod models;
+mod moving;
 mod notices;
+mod objects;
 mod overviews;
 mod page;
 mod processes;
 mod queue;
 mod relay;
+mod staging;
 mod sweeps;
+mod tables;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tokens;
@@ -34,7 +43,6 @@ use std::path::Path;
 pub use admission::RequestKey;
 pub use aliases::{Alias, AliasHistory, AliasMove, AliasName};
 pub use backup::Backup;
-pub use blobs::Staged;
 pub use database::DatabaseUrl;
 pub use datasets::Dataset;
 pub use events::{Event, Follower, Listing, StatusChange};
@@ -43,11 +51,13 @@ pub use id::Id;
 pub use leases::{Lease, Report, Success};
 pub use location::Location;
 pub use models::{NewModel, SavedModel};
+pub use moving::Moved;
 pub use notices::{Notice, Subscription};
 pub use overviews::{DatasetOverview, ExperimentOverview, ModelOverview};
 pub use page::{Page, PageRequest};
 pub use processes::Claimant;
 pub use queue::Job;
+pub use staging::{LocalFile, Staged};
 pub use sweeps::{StatusCounts, Sweep, SweepMember};
 pub use tokens::{Credentials, Digest, IssuedToken, Scope, Token, TokenName};
 
@@ -81,6 +91,11 @@ pub enum StoreError {
     Migration(#[from] sqlx::migrate::MigrateError),
     #[error("the data folder cannot be read or written: {0}")]
     Io(#[source] io::Error),
+    #[error("the storage of files failed: {0}")]
+    Storage(String),
+    /// The store is not to be used as it was asked to be.
+    #[error("{0}")]
+    Refused(String),
     #[error("the disk of the data folder is full; make room on it, or delete datasets or models")]
     Full,
     #[error("the stored file of {kind} `{id}` is missing or damaged; restore it from a backup, or delete the {kind}")]
@@ -104,17 +119,21 @@ impl From<io::Error> for StoreError {
 }
 
 impl StoreError {
-    /// Whether the fault is the disk's or the database's, so that the same call may work later.
+    /// Whether the fault is the disk's, the bucket's or the database's, so that the same call may work later.
     pub fn may_pass(&self) -> bool {
         match self {
             Self::Database(error) => database::may_pass(error),
-            other => matches!(other, Self::Full | Self::Io(_)),
+            other => matches!(other, Self::Full | Self::Io(_) | Self::Storage(_)),
         }
     }
 
     /// Whether the database is out of reach, or every connection to it stayed taken for too long.
     pub fn is_unavailable(&self) -> bool {
         matches!(self, Self::Database(error) if database::is_unavailable(error))
+    }
+
+    fn refusal(reason: impl Into<String>) -> Self {
+        Self::Refused(reason.into())
     }
 
     fn not_found(kind: &'static str, id: Id) -> Self {
@@ -138,9 +157,12 @@ pub struct Store {
 }
 
 impl Store {
-    /// Creates what is absent, and migrates the database.
+    /// Creates what is absent, migrates the database, and makes sure that the files are its own.
     pub async fn open(location: impl Into<Location>) -> Result<Self> {
-        Self::open_with(&location.into(), Schema::Migrated).await
+        let store = Self::open_with(&location.into(), Schema::Migrated).await?;
+        store.pair().await?;
+        store.blobs.clear_staging().await?;
+        Ok(store)
     }
 
     /// Leaves the schema as it is: the store's server may be of an earlier release, and still running.
@@ -149,15 +171,14 @@ impl Store {
     }
 
     async fn open_with(location: &Location, schema: Schema) -> Result<Self> {
-        let blobs = Blobs::open(&location.folder)?;
+        let blobs = Blobs::open(&location.folder, location.blobs.as_deref())?;
         let (database, notices) = if let Some(url) = &location.database {
             (Database::connect(url, location.connections(), schema).await?, Notices::relayed(url.for_listening()?))
         } else {
             let path = location.folder.canonicalize()?.join(DATABASE);
-            // With a new database every stored file would look like an orphan, and be removed.
-            if !path.try_exists()? && !blobs.is_empty()? {
-                let advice = "menagerie.db is missing; restore it, or move datasets/ and models/ away";
-                return Err(io::Error::other(advice).into());
+            // The last look is for a process that has just made both the database and its mark.
+            if !path.try_exists()? && !blobs.is_vacant().await? && !path.try_exists()? {
+                return Err(StoreError::refusal(format!("{DATABASE} is missing, and {}", blobs.taken())));
             }
             (upkeep::even_on_a_full_disk(&blobs, || Database::open(&path, schema)).await?, Notices::default())
         };
@@ -187,7 +208,7 @@ impl Store {
 
     /// An empty private file with no name, so that not even a crash leaves it behind.
     pub fn scratch_file(&self) -> io::Result<std::fs::File> {
-        self.blobs.scratch_file()
+        self.blobs.data_folder.scratch_file()
     }
 
     /// Subscribe before reading the state that `notice` is about, so that no change falls between the two.

@@ -1,8 +1,6 @@
 //! A saved model is its file and a summary of it, so that listing models opens no file.
 
 use std::collections::HashSet;
-use std::io::ErrorKind;
-use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -16,7 +14,7 @@ use super::aliases::check_unaliased;
 use super::blobs::Shelf;
 use super::database::{Columns, Record, Transaction, to_json};
 use super::upkeep::even_on_a_full_disk;
-use super::{Id, Notice, Page, PageRequest, Result, Store, StoreError};
+use super::{Id, LocalFile, Notice, Page, PageRequest, Result, Store, StoreError, loose};
 use crate::model::{HeldOut, Model, Summary};
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -50,7 +48,6 @@ impl Record for SavedModel {
 /// A model in the form that is stored.
 #[derive(Debug)]
 pub struct NewModel {
-    id: Id,
     file: Vec<u8>,
     predictions: Option<Vec<u8>>,
     checksum: i64,
@@ -61,56 +58,46 @@ impl NewModel {
     /// Encodes the whole model, so it belongs on a blocking thread.
     pub fn of(model: &Model) -> Self {
         let file = model.to_bytes();
-        Self {
-            id: Id::fresh(),
-            checksum: xxh3_64(&file).cast_signed(),
-            file,
-            predictions: None,
-            summary: to_json(&model.summary()),
-        }
+        Self { checksum: xxh3_64(&file).cast_signed(), file, predictions: None, summary: to_json(&model.summary()) }
     }
 
     pub(super) fn with_held_out(self, held_out: &HeldOut) -> Self {
         Self { predictions: Some(held_out.to_bytes()), ..self }
     }
 
-    pub(super) fn id(&self) -> Id {
-        self.id
-    }
-
-    pub(super) async fn insert(&self, transaction: &mut Transaction, experiment: Option<Id>) -> Result<()> {
+    pub(super) async fn insert(&self, transaction: &mut Transaction, id: Id, experiment: Option<Id>) -> Result<()> {
         sqlx::query(
             "INSERT INTO models (id, experiment_id, bytes, summary, checksum, created_at)
              SELECT $1, $2, $3, $4, $5, now_ms FROM clock",
         )
-        .bind(self.id)
+        .bind(id)
         .bind(experiment)
         .bind(self.file.len() as i64)
         .bind(&self.summary)
         .bind(self.checksum)
         .execute(&mut **transaction)
         .await?;
-        Ok(())
+        loose::adopt(transaction, id).await
     }
 }
 
 impl Store {
-    pub(super) async fn write_model_file(&self, model: &NewModel) -> Result<()> {
+    pub(super) async fn write_model_file(&self, model: &NewModel, id: Id) -> Result<()> {
         if let Some(predictions) = &model.predictions {
-            self.blobs.write(predictions, Shelf::Predictions, model.id).await?;
+            self.blobs.write(predictions, Shelf::Predictions, id).await?;
         }
-        Ok(self.blobs.write(&model.file, Shelf::Models, model.id).await?)
+        self.blobs.write(&model.file, Shelf::Models, id).await
     }
 
     pub async fn import_model(&self, model: &NewModel) -> Result<Id> {
-        self.write_model_file(model).await?;
-        let record = async {
+        let store = |id| async move {
+            self.write_model_file(model, id).await?;
             let mut transaction = self.database.begin().await?;
-            model.insert(&mut transaction, None).await?;
-            self.record_key(&mut transaction, model.id).await?;
+            model.insert(&mut transaction, id, None).await?;
+            self.record_key(&mut transaction, id).await?;
             self.commit(transaction).await
         };
-        self.recorded(Shelf::Models, model.id, record.await).await.map(|()| model.id)
+        self.with_new_files(Shelf::OF_A_MODEL, store).await
     }
 
     pub async fn model(&self, id: Id) -> Result<SavedModel> {
@@ -121,23 +108,19 @@ impl Store {
         self.database.list("SELECT * FROM models WHERE id < $1 ORDER BY id DESC LIMIT $2", page).await
     }
 
-    /// Where the file is, once it is found to be as it was saved.
-    pub async fn model_file(&self, id: Id) -> Result<PathBuf> {
+    /// The file, once it is found to be as it was saved.
+    pub async fn model_file(&self, id: Id) -> Result<LocalFile> {
         self.checked_file(Shelf::Models, SavedModel::KIND, id).await
     }
 
     /// The bytes of a model's held-out predictions, if it has any.
     pub async fn predictions_file(&self, id: Id) -> Result<Option<Vec<u8>>> {
-        match tokio::fs::read(self.blobs.path(Shelf::Predictions, id)).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            read => Ok(Some(read?)),
-        }
+        self.blobs.read(Shelf::Predictions, id).await
     }
 
     pub async fn delete_model(&self, id: Id) -> Result<()> {
         even_on_a_full_disk(&self.blobs, || self.delete_model_record(id)).await?;
-        self.blobs.remove(Shelf::Models, id).await?;
-        self.blobs.remove(Shelf::Predictions, id).await?;
+        self.remove_discarded(Shelf::OF_A_MODEL, &[id]).await;
         self.forget_deleted().await
     }
 
@@ -148,6 +131,7 @@ impl Store {
         if deleted.rows_affected() == 0 {
             return Err(StoreError::not_found(SavedModel::KIND, id));
         }
+        loose::discard(&mut transaction, Shelf::OF_A_MODEL, id).await?;
         self.commit_and_tell(transaction, Notice::ModelDeleted).await
     }
 

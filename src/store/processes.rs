@@ -25,7 +25,7 @@ pub struct Claimant {
 
 impl Store {
     pub fn enlist(&self, term: Duration, slots: usize) -> Result<Claimant> {
-        let (id, folder) = (Id::fresh(), self.blobs.folder(FOLDER));
+        let (id, folder) = (Id::fresh(), self.blobs.data_folder.path.join(FOLDER));
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         // It is locked before it has its name, so that it is never seen unlocked while the process lives.
         let file = NamedTempFile::new_in(folder)?;
@@ -39,7 +39,7 @@ impl Store {
     }
 
     pub(super) fn dead_processes(&self) -> Vec<Id> {
-        let Ok(files) = std::fs::read_dir(self.blobs.folder(FOLDER)) else { return Vec::new() };
+        let Ok(files) = std::fs::read_dir(self.blobs.data_folder.path.join(FOLDER)) else { return Vec::new() };
         let known = files.filter_map(|file| file.ok()?.file_name().to_str()?.parse().ok());
         known.filter(|&process| self.has_died(process)).collect()
     }
@@ -55,6 +55,6 @@ impl Store {
     }
 
     fn lock_of(&self, process: Id) -> PathBuf {
-        self.blobs.folder(FOLDER).join(process.to_string())
+        self.blobs.data_folder.path.join(FOLDER).join(process.to_string())
     }
 }

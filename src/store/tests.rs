@@ -6,13 +6,12 @@ mod races;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use sqlx::Connection;
 use tempfile::TempDir;
 
-use super::blobs::Shelf;
 use super::lapses::{MAX_DEATHS, MAX_LAPSES, SUSPECT};
 use super::*;
 use crate::data::{self, Limits, ReadOptions, Source};
@@ -394,24 +393,11 @@ async fn settings_that_cannot_be_read_do_not_block_the_queue() {
 }
 
 #[tokio::test]
-async fn only_old_files_without_a_record_are_collected() {
-    let fixture = Fixture::new().await;
-    let (store, kept) = (&fixture.store, fixture.store.blobs.path(Shelf::Datasets, fixture.dataset.id));
-    let [old, young] = [(); 2].map(|()| store.blobs.path(Shelf::Datasets, Id::fresh()));
-    let abandoned = fixture.folder.path().join("staging/abandoned");
-    std::fs::write(&young, "").unwrap();
-    for path in [&kept, &old, &abandoned] {
-        std::fs::File::create(path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
-    }
-    assert_eq!(store.collect_orphans().await.unwrap(), 2);
-    assert_eq!([kept, young, old, abandoned].map(|path| path.exists()), [true, true, false, false]);
-}
-
-#[tokio::test]
 async fn every_file_is_private_to_its_owner() {
     let fixture = Fixture::on_sqlite().await;
     let top = std::fs::read_dir(fixture.folder.path()).unwrap().map(|entry| entry.unwrap().path());
-    let paths: Vec<_> = top.chain([fixture.store.blobs.path(Shelf::Datasets, fixture.dataset.id)]).collect();
+    let paths: Vec<_> =
+        top.chain([fixture.store.checked_dataset_file(fixture.dataset.id).await.unwrap().to_path_buf()]).collect();
     assert!(paths.iter().any(|path| path.ends_with("menagerie.db-wal")));
     for path in paths {
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0, "{path:?}");

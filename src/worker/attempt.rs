@@ -1,7 +1,6 @@
 //! One attempt at one experiment: a search on a thread of its own, resumed from its checkpoint if it has one,
 //! a heartbeat that keeps its lease and passes on requests to stop, and the storing of how it ended.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -20,7 +19,7 @@ use super::{Shared, Worker, persist};
 use crate::compute::{Reservation, Stop, TrainingPool};
 use crate::data::{DataError, ReadOptions, Source};
 use crate::evolve::{Footprint, Params, Run, Search, SearchError, TooLarge};
-use crate::store::{Dataset, Experiment, Job, Lease, Notice, Progress, Store, StoreError, Success};
+use crate::store::{Dataset, Experiment, Job, Lease, LocalFile, Notice, Progress, Store, StoreError, Success};
 
 const HEARTBEATS_PER_TERM: u32 = 5;
 const MEMORY_POLL: Duration = Duration::from_millis(100);
@@ -231,7 +230,7 @@ impl Attempt {
     }
 
     /// The file of `test_dataset_id`, and how to read it.
-    async fn test_set(&self, params: &Params) -> Result<Option<(PathBuf, ReadOptions)>, Failure> {
+    async fn test_set(&self, params: &Params) -> Result<Option<(LocalFile, ReadOptions)>, Failure> {
         let Some(id) = &params.test_dataset_id else { return Ok(None) };
         let (store, id) = (self.store(), id.parse().map_err(|_| StoreError::Damaged("params"))?);
         let options = self.persist(|| store.dataset(id)).await?.options;

@@ -1,4 +1,4 @@
-//! Chooses which trained learners to write to disk, so that a resumed search need not train them again.
+//! Chooses which trained learners to store, so that a resumed search need not train them again.
 //! Writing them all could take a tenth of a run, so training earns the time that may be spent on it.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -77,7 +77,7 @@ impl StoredStash {
 /// For the search's thread, which may block.
 impl Stash for StoredStash {
     fn fetch(&mut self, name: &str) -> Option<Vec<u8>> {
-        Handle::current().block_on(self.store.stashed_learner(*self.files.get(name)?)).ok()
+        Handle::current().block_on(self.store.stashed_learner(*self.files.get(name)?)).ok()?
     }
 
     /// What had to be trained twice is written at once, since the process may well die a third time.

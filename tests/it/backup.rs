@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::Path;
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use crate::access::count_private;
@@ -72,13 +73,39 @@ fn a_copy_has_the_files_of_exactly_its_records_while_deletions_go_on() {
 fn a_file_deleted_during_a_backup_goes_when_the_backup_ends() {
     let server = Server::start();
     let dataset = format!("/v1/datasets/{}", server.upload(BIOPSIES));
-    let backup = File::open(server.data().join("datasets")).unwrap();
+    let backup = File::open(server.data().join("staging")).unwrap();
     backup.lock().unwrap();
     server.delete(&dataset).expect(204);
     server.get(&dataset).expect(404);
     assert_eq!(server.files_in("datasets"), 1);
     drop(backup);
     eventually(|| server.files_in("datasets") == 0);
+}
+
+#[test]
+fn an_interrupted_backup_leaves_nothing() {
+    let (server, folder) = (Server::start(), TempDir::new().unwrap());
+    let earlier_backup = File::open(server.data().join("staging")).unwrap();
+    earlier_backup.lock().unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_menagerie"));
+    let mut backup =
+        command.arg("backup").arg(folder.path().join("copy")).arg("--data-dir").arg(server.data()).spawn().unwrap();
+    let entries = || folder.path().read_dir().unwrap().count();
+    eventually(|| entries() == 1);
+    kill_process(Pid::from_child(&backup), Signal::INT).unwrap();
+    assert_eq!((backup.wait().unwrap().code(), entries()), (Some(130), 0));
+}
+
+#[test]
+fn files_that_are_kept_elsewhere_are_copied_into_the_backup() {
+    let folder = TempDir::new().unwrap();
+    let (url, copy) = (format!("--blob-url=file://{}/shared", folder.path().display()), folder.path().join("copy"));
+    let server = Server::with(&[&url]);
+    let model = server.train();
+    assert!(!server.data().join("models").exists());
+    assert!(back_up(&server, &copy).unwrap_err().contains("--blob-url"));
+    server.command(&["backup", copy.to_str().unwrap(), &url]).unwrap();
+    assert_eq!(Server::on(&copy).predict(&model, BIOPSY).answer(200), server.predict(&model, BIOPSY).answer(200));
 }
 
 #[test]
