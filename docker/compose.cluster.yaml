@@ -94,8 +94,8 @@ services:
     entrypoint: [sh, -c]
     command:
       - >-
-        ask() { echo "$$1" | weed shell -master=127.0.0.1:9333; };
-        ask s3.bucket.list | grep -w menagerie || ask "s3.bucket.create -name menagerie"
+        ask() { echo "$$1" | weed shell -master=127.0.0.1:9333 -filer=127.0.0.1:8888; };
+        until ask s3.bucket.list | grep -w menagerie; do ask "s3.bucket.create -name menagerie"; sleep 1; done
     depends_on:
       s3: {condition: service_healthy}
 
