@@ -20,6 +20,7 @@ mod models;
 mod monitoring;
 mod openapi;
 mod pages;
+mod postgres;
 mod process;
 mod protocols;
 mod reading;

@@ -12,6 +12,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::postgres;
 use crate::process::{self, Process};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_menagerie");
@@ -76,7 +77,9 @@ impl Server {
 
     /// Runs a command of the binary on this server's data, and returns what it prints or its error.
     pub fn command(&self, arguments: &[&str]) -> Result<String, String> {
-        let output = Command::new(BINARY).args(arguments).arg("--data-dir").arg(self.data()).output().unwrap();
+        let store = postgres::variables(&self.data());
+        let output =
+            Command::new(BINARY).args(arguments).envs(store).arg("--data-dir").arg(self.data()).output().unwrap();
         let [out, error] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         if output.status.success() { Ok(out.trim_end().to_owned()) } else { Err(error) }
     }
@@ -163,7 +166,9 @@ impl Server {
 
 fn spawn(folder: &Path, arguments: &[&str]) -> Process {
     let log = File::options().create(true).append(true).open(folder.join("log")).unwrap();
-    Process::start(Path::new(BINARY), &folder.join("data"), |command| command.args(arguments).stderr(log)).unwrap()
+    let store = postgres::variables(&folder.join("data"));
+    Process::start(Path::new(BINARY), &folder.join("data"), |command| command.args(arguments).envs(store).stderr(log))
+        .unwrap()
 }
 
 pub trait Expect: Sized {
