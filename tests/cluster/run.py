@@ -35,7 +35,7 @@ class Scenario:
         # They also race to create the tables.
         self.api, self.replica, *self.workers = cluster.start(apis=2, workers=3)
         self.settings: dict[str, Any] = {"dataset_id": self.api.upload_example(), "target": "Class"}
-        self.settings |= {"preset": "classic", "learners": ["svm", "knn", "naive_bayes"], "population_size": 12}
+        self.settings |= {"preset": "classic", "learners": ["naive_bayes"], "population_size": 8}
         self.settings |= {"folds": 3, "generations": 2, "patience": None, "time_limit_s": None}
 
     def experiment(self, name: str) -> Any:
@@ -146,7 +146,7 @@ class Scenario:
 
     def idle_workers_go_first_and_a_stopped_one_hands_back(self) -> None:
         workers = self.workers[1:]
-        jobs = {self.submit(generations=10_000) for _ in workers}
+        jobs = {self.submit(generations=100_000) for _ in workers}
         until("both to run", lambda: all(self.experiment(job)["status"] == "running" for job in jobs))
         until("one on each", lambda: all(jobs.intersection(w.logged("started")) for w in workers), PROMPTLY_S)
         leaving, staying = workers
