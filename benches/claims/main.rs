@@ -75,8 +75,10 @@ async fn drain(store: Store) -> Result<Vec<(Id, Duration)>> {
 #[tokio::main]
 async fn main() -> Result {
     let (arguments, scratch) = (Arguments::parse(), tempfile::tempdir()?);
+    let blobs = tempfile::tempdir()?;
     let place = |claimer: usize| Location {
         database: Some(arguments.database_url.clone().into()),
+        blobs: Some(format!("file://{}", blobs.path().display())),
         connections: Some(1),
         ..scratch.path().join(claimer.to_string()).as_path().into()
     };

@@ -20,7 +20,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
     parser.add_argument("--experiments", type=int, default=32)
-    parser.add_argument("--generations", type=int, default=10)
+    parser.add_argument("--generations", type=int, default=2)
     arguments = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as scratch,

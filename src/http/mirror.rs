@@ -61,6 +61,11 @@ impl<T: Mirrored> Mirror<T> {
 
     /// A copy of all that was committed before the call. Callers that wait together share one reading.
     pub async fn fresh(&self) -> Result<Arc<Reading<T>>, StoreError> {
+        // The wait for a turn is bounded too, or in an outage each caller would sit through all the failures before it.
+        self.store.in_time(self.read_in_turn()).await
+    }
+
+    async fn read_in_turn(&self) -> Result<Arc<Reading<T>>, StoreError> {
         let asked_at = Instant::now();
         let _turn = self.turn.lock().await;
         let latest = self.latest();

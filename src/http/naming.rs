@@ -67,7 +67,7 @@ impl Service {
         let mut deletions = self.store.subscribe(Notice::ModelDeleted);
         loop {
             deletions.wait(REREAD).await;
-            match self.store.deleted_among(self.models.keys()).await {
+            match self.store.in_time(self.store.deleted_among(self.models.keys())).await {
                 Ok(deleted) => deleted.into_iter().for_each(|id| self.models.remove(id)),
                 Err(error) => tracing::error!(%error, "cannot look for deleted models"),
             }

@@ -96,7 +96,9 @@ impl From<StoreError> for Problem {
             StoreError::Conflict(_) | StoreError::LeaseLost => Self::new(StatusCode::CONFLICT, error),
             StoreError::KeyTaken => Self::unprocessable(error),
             StoreError::QueueFull { .. } => Self::new(StatusCode::TOO_MANY_REQUESTS, error),
-            StoreError::Database(_) if error.is_unavailable() => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
+            StoreError::Database(_) if error.is_unavailable() => {
+                Self { status: StatusCode::SERVICE_UNAVAILABLE, ..Self::internal(error) }
+            }
             StoreError::BadCursor => Self::bad_request(error),
             StoreError::Full => Self { status: StatusCode::INSUFFICIENT_STORAGE, ..Self::internal(error) },
             StoreError::Storage(_) => Self { status: StatusCode::SERVICE_UNAVAILABLE, ..Self::internal(error) },

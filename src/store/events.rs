@@ -164,7 +164,7 @@ impl Follower {
     pub async fn next(&mut self) -> Result<Option<Vec<Event>>> {
         loop {
             self.show_interest();
-            match self.store.events(self.id, self.after).await {
+            match self.store.in_time(self.store.events(self.id, self.after)).await {
                 Ok(Some(events)) => {
                     if let Some(last) = events.last() {
                         self.after = last.number;

@@ -39,6 +39,7 @@ mod upkeep;
 
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 pub use admission::RequestKey;
 pub use aliases::{Alias, AliasHistory, AliasMove, AliasName};
@@ -142,6 +143,7 @@ impl StoreError {
 }
 
 const DATABASE: &str = "menagerie.db";
+const LONGEST_CALL: Duration = Duration::from_secs(30);
 
 type Result<T, E = StoreError> = std::result::Result<T, E>;
 
@@ -195,6 +197,13 @@ impl Store {
     /// Whether processes on other machines can use it too.
     pub fn is_shared(&self) -> bool {
         self.database.is_shared()
+    }
+
+    /// Bounds a call to the database by a loop that must go on. A server that vanishes without closing its
+    /// connections, as in a failover, would leave the call waiting for ever: sqlx sets no TCP keepalive.
+    pub async fn in_time<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
+        let patience = if self.is_shared() { LONGEST_CALL } else { Duration::MAX };
+        tokio::time::timeout(patience, call).await.map_err(|late| sqlx::Error::Io(late.into()))?
     }
 
     pub fn exists_in(folder: &Path) -> io::Result<bool> {

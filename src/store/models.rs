@@ -127,6 +127,9 @@ impl Store {
     async fn delete_model_record(&self, id: Id) -> Result<()> {
         let mut transaction = self.database.begin().await?;
         check_unaliased(&mut transaction, id).await?;
+        // A worker locks its experiment and then the model that it points to. The opposite order could deadlock.
+        let query = sqlx::query("UPDATE experiments SET model_id = NULL WHERE model_id = $1");
+        query.bind(id).execute(&mut *transaction).await?;
         let deleted = sqlx::query("DELETE FROM models WHERE id = $1").bind(id).execute(&mut *transaction).await?;
         if deleted.rows_affected() == 0 {
             return Err(StoreError::not_found(SavedModel::KIND, id));

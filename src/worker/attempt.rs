@@ -132,7 +132,7 @@ impl Attempt {
             (store.subscribe(Notice::Stop(lease.experiment)), self.may_finish.subscribe());
         let mut must_finish = false;
         loop {
-            match store.heartbeat(lease).await {
+            match store.in_time(store.heartbeat(lease)).await {
                 Ok(finish_requested) => must_finish = finish_requested,
                 Err(StoreError::LeaseLost) => return self.abandoned.cancel(),
                 Err(error) => tracing::warn!(%error, "a heartbeat failed"),

@@ -74,7 +74,7 @@ impl History {
     pub async fn commit(&self, store: &Store, lease: Lease) -> Result<Option<(usize, Vec<Learner>)>, StoreError> {
         let Some(mut taken) = self.unsaved().take() else { return Ok(None) };
         taken.report.checkpoint = taken.checkpoint.encode();
-        if let Err(error) = store.report(lease, &taken.report).await {
+        if let Err(error) = store.in_time(store.report(lease, &taken.report)).await {
             let mut unsaved = self.unsaved();
             *unsaved = Some(match unsaved.take() {
                 Some(later) => later.after(Some(taken)),

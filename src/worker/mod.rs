@@ -87,7 +87,8 @@ impl Worker {
                     may_be_work = true;
                 }
                 () = tokio::time::sleep(DEFERENCE * load), if can_claim => {
-                    let claimed = store.claim(&claimant, &Vec::from_iter(running.values().copied())).await;
+                    let own = Vec::from_iter(running.values().copied());
+                    let claimed = store.in_time(store.claim(&claimant, &own)).await;
                     let job = claimed.inspect_err(|error| tracing::error!(%error, "cannot take from the queue"));
                     let Ok(Some(job)) = job else {
                         may_be_work = false;

@@ -1,5 +1,5 @@
 //! With MENAGERIE_TEST_DATABASE_URL set, each test's server keeps its records in a schema of its own there.
-//! Tests of SQLite's own files cannot pass that way; `.ci/cluster` names those that are run.
+//! Tests of SQLite's own files cannot pass that way.
 
 use std::path::Path;
 
