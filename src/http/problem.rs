@@ -101,7 +101,11 @@ impl From<StoreError> for Problem {
             }
             StoreError::BadCursor => Self::bad_request(error),
             StoreError::Full => Self { status: StatusCode::INSUFFICIENT_STORAGE, ..Self::internal(error) },
-            StoreError::Storage(_) => Self { status: StatusCode::SERVICE_UNAVAILABLE, ..Self::internal(error) },
+            StoreError::Storage(_) => {
+                // It names the bucket and its server, which are no client's business.
+                tracing::error!("{error}");
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, "the storage of files cannot be reached; try again later")
+            }
             StoreError::Io(_)
             | StoreError::Refused(_)
             | StoreError::Database(_)

@@ -99,7 +99,11 @@ impl Store {
             return Ok(());
         }
         for &file in files {
-            self.blobs.remove(Shelf::Learners, file).await?;
+            if let Err(error) = self.blobs.remove(Shelf::Learners, file).await {
+                // What ended their experiment has taken effect, and must not seem to have failed.
+                tracing::warn!(%error, "stashed learners are left to be collected");
+                return Ok(());
+            }
         }
         let mut transaction = self.database.begin_concurrent().await?;
         for &file in files {

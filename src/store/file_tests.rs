@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::os::unix::fs::PermissionsExt;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -123,6 +123,28 @@ async fn a_file_is_collected_only_after_a_long_wait_and_can_then_never_have_a_re
         let left = place.datasets().await;
         assert!(left.len() == 2 && left.contains(&kept) && left.contains(&unknown));
     }
+}
+
+#[tokio::test]
+async fn a_file_stays_if_a_commit_that_was_given_up_on_lands_after_all() {
+    let place = Place::bucket().await;
+    let store = &place.store;
+    let given_up = |id| async move {
+        store.blobs.write(b"content", Shelf::Datasets, id).await?;
+        let mut transaction = store.database.begin().await?;
+        sqlx::query("INSERT INTO datasets VALUES ($1, '', 0, 0, '', '', 0)")
+            .bind(id)
+            .execute(&mut *transaction)
+            .await?;
+        loose::adopt(&mut transaction, id).await?;
+        tokio::spawn(async move {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            transaction.commit().await.unwrap();
+        });
+        Err(io::Error::other("the connection broke").into())
+    };
+    assert!(store.with_new_files(DATASETS, given_up).await.is_err());
+    assert_eq!(place.datasets().await.len(), 1);
 }
 
 #[tokio::test]

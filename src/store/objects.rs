@@ -78,7 +78,8 @@ impl Objects {
                 return Err(StoreError::refusal("AWS_ENDPOINT_URL must be http(s)://host or http(s)://host:port"));
             }
         };
-        let bucket = builder.with_allow_http(is_http).build().map_err(failure)?;
+        // Objects go one at a time, and only a plain DELETE is tried again after a broken connection.
+        let bucket = builder.with_allow_http(is_http).with_disable_bulk_delete(true).build().map_err(failure)?;
         Ok(Self(Arc::new(PrefixStore::new(bucket, prefix))))
     }
 

@@ -343,6 +343,21 @@ async fn the_log_is_emptied_after_a_reader_that_held_it() {
 }
 
 #[tokio::test]
+async fn only_the_holder_of_the_lease_changes_the_stash() {
+    let fixture = Fixture::new().await;
+    let (store, id) = (&fixture.store, fixture.submit().await);
+    let stale = fixture.claim(LONG).await;
+    let file = store.stash_learner(stale, "learner", b"trained").await.unwrap();
+    store.release(stale).await.unwrap();
+    let holder = fixture.claim(LONG).await;
+    assert!(matches!(store.unstash(stale, &[file]).await, Err(StoreError::LeaseLost)));
+    assert!(matches!(store.stash_learner(stale, "learner", b"late").await, Err(StoreError::LeaseLost)));
+    assert_eq!(store.stashed_learner(store.stash(id).await.unwrap()["learner"]).await.unwrap().unwrap(), b"trained");
+    store.unstash(holder, &[file]).await.unwrap();
+    assert_eq!((store.stash(id).await.unwrap().len(), fixture.files_in("learners")), (0, 0));
+}
+
+#[tokio::test]
 async fn a_test_dataset_is_in_use_too() {
     let fixture = Fixture::new().await;
     let (store, Dataset { options, profile, .. }) = (&fixture.store, &fixture.dataset);

@@ -94,7 +94,8 @@ def use(api: Node) -> tuple[dict[str, Any], list[str]]:
     """Gives the settings of a short experiment, a token, and one that is revoked."""
     kept, revoked = (api.call("POST", "/v1/tokens", {"name": name, "scope": "full"}) for name in ["kept", "revoked"])
     api.call("DELETE", f"/v1/tokens/{revoked['id']}")
-    OPENER.open(f"{api.address}/sign-in", f"token={kept['token']}".encode()).close()
+    browser = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor())
+    browser.open(f"{api.address}/sign-in", f"token={kept['token']}".encode()).close()
     settings = SETTINGS | {"dataset_id": upload_once(api), "generations": 2, "patience": None, "seed": 1}
     rows = [f"{row % 2},{random.randbytes(450).hex()}\n" for row in range(10_000)]
     api.call("POST", "/v1/datasets", "".join(["in,two parts\n", *rows]).encode())
