@@ -134,7 +134,13 @@ fn failure(error: impl Error + 'static) -> StoreError {
 fn without_body(text: &str) -> String {
     let (before, body) = text.split_once('<').unwrap_or((text, ""));
     let code = body.split_once("<Code>").and_then(|(_, rest)| rest.split('<').next());
-    format!("{before}{}", code.unwrap_or_default())
+    match code.unwrap_or_default() {
+        code @ "NoSuchBucket" => format!("the bucket of --blob-url does not exist ({code})"),
+        code @ ("InvalidAccessKeyId" | "SignatureDoesNotMatch") => {
+            format!("the keys are refused ({code}); see AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+        }
+        code => format!("{before}{code}"),
+    }
 }
 
 #[cfg(test)]
@@ -156,10 +162,7 @@ mod tests {
 
     #[test]
     fn an_error_keeps_only_the_code_of_the_answer() {
-        let answer = "403: <?xml?><Error><Code>SignatureDoesNotMatch</Code><CanonicalRequest>token</Canon";
-        assert_eq!(
-            failure(std::io::Error::other(answer)).to_string().split("403: ").last(),
-            Some("SignatureDoesNotMatch")
-        );
+        let answer = "403: <?xml?><Error><Code>AccessDenied</Code><CanonicalRequest>token</Canon";
+        assert_eq!(failure(std::io::Error::other(answer)).to_string().split("403: ").last(), Some("AccessDenied"));
     }
 }
