@@ -205,8 +205,13 @@ impl Blobs {
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
+    /// On return a loss of power would not bring the file back, so its row can go.
     pub async fn remove(&self, shelf: Shelf, id: Id) -> Result<()> {
-        self.objects.remove(&shelf.key(id)).await
+        self.objects.remove(&shelf.key(id)).await?;
+        if let Some(root) = &self.root {
+            tokio::fs::File::open(root.join(shelf.name())).await?.sync_all().await?;
+        }
+        Ok(())
     }
 }
 

@@ -90,6 +90,15 @@ impl Database {
         Ok(request.page(records.collect::<Result<_>>()?))
     }
 
+    /// As `begin`, for a transaction that waits for more than the database, longer than one is usually let idle.
+    pub async fn begin_slow(&self) -> Result<Transaction> {
+        let mut transaction = self.begin().await?;
+        if self.is_shared() {
+            sqlx::query("SET LOCAL idle_in_transaction_session_timeout = '2min'").execute(&mut *transaction).await?;
+        }
+        Ok(transaction)
+    }
+
     pub async fn close(&self) {
         self.readers.close().await;
         self.writer.close().await;

@@ -44,7 +44,7 @@ impl Installation {
         }
         transaction.commit().await?;
         // Processes that start together take turns here, and only the first marks its place.
-        let mut transaction = database.begin().await?;
+        let mut transaction = database.begin_slow().await?;
         if let Some(new @ Self { is_paired: false, moved_from: None, .. }) = Self::read(&mut *transaction).await? {
             blobs.claim(new.id).await?;
             Self { is_paired: true, ..new }.save(&mut *transaction).await?;

@@ -50,7 +50,7 @@ impl Store {
         for &shelf in Shelf::ALL {
             files += self.move_shelf(shelf, blobs).await?;
         }
-        let mut transaction = database.begin().await?;
+        let mut transaction = database.begin_slow().await?;
         let rows = tables::copy_all(&self.database, &mut transaction).await?;
         Installation { is_paired: true, ..target }.save(&mut *transaction).await?;
         transaction.commit().await?;
@@ -90,7 +90,7 @@ impl Store {
 /// Records that `database` is to take the installation `source`, unless it or `blobs` holds another.
 async fn reserve(source: Id, database: &Database, blobs: &Blobs) -> Result<Installation> {
     let is_vacant = blobs.is_vacant().await?;
-    let mut transaction = database.begin().await?;
+    let mut transaction = database.begin_slow().await?;
     // One that was never paired, and is not being filled, is left from a start that was refused.
     let found = Installation::read(&mut *transaction).await?;
     match found.filter(|found| found.is_paired || found.moved_from.is_some()) {

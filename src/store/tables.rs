@@ -23,8 +23,6 @@ const FOREIGN_KEYS: &str =
 
 /// Gives the number of rows. If any is not in `target` as it is in `source`, that is an error.
 pub(super) async fn copy_all(source: &Database, target: &mut Transaction) -> Result<u64> {
-    // Reading the source can take longer than a transaction is usually let idle.
-    execute(target, "SET LOCAL idle_in_transaction_session_timeout = '10min'".into()).await?;
     // Without the foreign keys any order will do. Adding them again checks every row.
     let keys: Vec<(String, String, String)> = sqlx::query_as(FOREIGN_KEYS).fetch_all(&mut **target).await?;
     for (table, name, _) in &keys {

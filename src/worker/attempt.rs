@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use futures_util::TryFutureExt;
 use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
@@ -19,9 +20,12 @@ use super::{Shared, Worker, persist};
 use crate::compute::{Reservation, Stop, TrainingPool};
 use crate::data::{DataError, ReadOptions, Source};
 use crate::evolve::{Footprint, Params, Run, Search, SearchError, TooLarge};
-use crate::store::{Dataset, Experiment, Job, Lease, LocalFile, Notice, Progress, Store, StoreError, Success};
+use crate::store::{Dataset, Experiment, Id, Job, Lease, LocalFile, Notice, Progress, Store, StoreError, Success};
 
 const HEARTBEATS_PER_TERM: u32 = 5;
+/// How many terms of a lease a worker tries to read a dataset for, and to store a model, which has cost more.
+const TERMS_FOR_READING: u32 = 3;
+const TERMS_FOR_STORING: u32 = 30;
 const MEMORY_POLL: Duration = Duration::from_millis(100);
 
 const STARTED_OVER: &str =
@@ -102,7 +106,7 @@ impl Attempt {
     async fn conclude(&self, searched: Result<Success, Failure>) -> Option<Result<&'static str, StoreError>> {
         let (store, lease) = (self.store(), self.lease);
         let failure = match searched {
-            Ok(success) => match persist(&self.abandoned, || store.succeed(lease, &success)).await? {
+            Ok(success) => match self.persist_with_files(TERMS_FOR_STORING, || store.succeed(lease, &success)).await? {
                 Ok(()) => return Some(Ok("succeeded")),
                 Err(error) => error.into(),
             },
@@ -119,6 +123,26 @@ impl Attempt {
         F: Future<Output = Result<T, StoreError>>,
     {
         Ok(persist(&self.abandoned, call).await.ok_or(Failure::Abandoned)??)
+    }
+
+    /// Where other machines could take over, it gives up after `terms` of the lease: the fault may be this one's own,
+    /// such as expired keys or a full disk.
+    async fn persist_with_files<T, F>(&self, terms: u32, call: impl Fn() -> F) -> Option<Result<T, StoreError>>
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        let (given_up, deadline) = (self.abandoned.child_token(), Instant::now() + terms * self.lease.term);
+        let give_up_if_late = |error: &StoreError| {
+            if self.store().is_shared() && !error.is_unavailable() && Instant::now() > deadline {
+                given_up.cancel();
+            }
+        };
+        persist(&given_up, || call().inspect_err(give_up_if_late)).await
+    }
+
+    async fn dataset_file(&self, id: Id) -> Result<LocalFile, Failure> {
+        let fetched = self.persist_with_files(TERMS_FOR_READING, || self.store().checked_dataset_file(id)).await;
+        Ok(fetched.ok_or(Failure::Abandoned)??)
     }
 
     fn store(&self) -> &Store {
@@ -191,7 +215,7 @@ impl Attempt {
     ) -> Result<(Underway, StoredStash), Failure> {
         let (store, lease, worker) = (self.store(), self.lease, &self.shared.worker);
         let memory = self.reserve(Footprint::within(&worker.memory, &params, &dataset.profile)?.bytes()).await;
-        let path = self.persist(|| store.checked_dataset_file(dataset.id)).await?;
+        let path = self.dataset_file(dataset.id).await?;
         let test = self.test_set(&params).await?;
         let saved = self.persist(|| store.checkpoint(lease.experiment)).await?;
         let Experiment { mut progress, mut notes, .. } = self.persist(|| store.experiment(lease.experiment)).await?;
@@ -234,7 +258,7 @@ impl Attempt {
         let Some(id) = &params.test_dataset_id else { return Ok(None) };
         let (store, id) = (self.store(), id.parse().map_err(|_| StoreError::Damaged("params"))?);
         let options = self.persist(|| store.dataset(id)).await?.options;
-        Ok(Some((self.persist(|| store.checked_dataset_file(id)).await?, options)))
+        Ok(Some((self.dataset_file(id).await?, options)))
     }
 
     /// Waits in line, or passes the first in it where there would still be room for that one.

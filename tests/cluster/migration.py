@@ -142,7 +142,7 @@ def outlast_an_outage(api: Node, s3: S3, settings: dict[str, Any]) -> None:
     s3.stop()
     experiment = submit(api, settings)
     assert api.open("POST", "/v1/datasets", TABLE).status == 503
-    until("the worker to wait", lambda: api.logged("waiting for the store"))
+    until("the worker to let another try", lambda: api.logged("handed back"))
     s3.start()
     model_of(api, experiment)
 
