@@ -14,7 +14,7 @@ use super::progress::Progress;
 use super::{Reading, Result, about, console, interrupt, require_file, summary};
 use crate::compute::{Stop, TrainingPool};
 use crate::data::{self, Source};
-use crate::evolve::{Outcome, Params, Run, SearchError, StopReason};
+use crate::evolve::{Outcome, Params, Point, Run, SearchError, StopReason};
 use crate::model::Summary;
 use crate::report;
 use crate::store::FailedFits;
@@ -60,6 +60,8 @@ pub struct Fit {
 struct Answer {
     #[serde(flatten)]
     model: Summary,
+    /// What other values of `max_predict_us` would buy.
+    front: Vec<Point>,
     stop_reason: StopReason,
     elapsed_s: f64,
     failed_fits: FailedFits,
@@ -85,6 +87,7 @@ impl Fit {
         let unsaid = profile.notes.into_iter().filter(|note| !outcome.notes.contains(note));
         let answer = Answer {
             model: Summary { notes: unsaid.chain(outcome.notes.clone()).collect(), ..outcome.model.summary() },
+            front: outcome.front.points,
             stop_reason: outcome.stop_reason,
             elapsed_s: started.elapsed().as_secs_f64(),
             failed_fits: FailedFits::among(&outcome.learners),

@@ -39,7 +39,7 @@ fn ensemble(summary: &Summary) -> String {
     let mut shares: Vec<_> = weights.iter().map(|(family, weight)| (family, (100.0 * weight).round() as u32)).collect();
     shares.sort_by_key(|&(_, percent)| Reverse(percent));
     let shares: Vec<_> = shares.iter().map(|(family, percent)| format!("{family} {percent}%")).collect();
-    format!("Ensemble of {}: {}", summary.members.len(), shares.join(", "))
+    format!("Ensemble of {}: {}. About {:.1} µs a row", summary.members.len(), shares.join(", "), summary.predict_us)
 }
 
 /// Only those that the model is shown to depend on.

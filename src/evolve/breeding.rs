@@ -1,6 +1,7 @@
 //! Makes individuals: the first population, and each later one by selection, crossover and mutation.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rand::RngExt;
 use rand::seq::IndexedRandom;
@@ -23,6 +24,7 @@ pub struct Breeder<'a> {
     pub budget: &'a Budget,
     pub guide: &'a Guide,
     pub archive: &'a Archive,
+    pub room: Duration,
 }
 
 impl Breeder<'_> {
@@ -75,9 +77,8 @@ impl Breeder<'_> {
                 (Allele::Bit(bit), _) => Allele::Bit(!bit),
                 (Allele::Learner(_), Mutation::Guided) => {
                     let members = learners(&chromosome);
-                    Allele::Learner(
-                        self.new_gene(NEWCOMER_SHARE, || self.guide.breed(&members, self.archive, self.space, random)),
-                    )
+                    let breed = |random: &mut Generator| self.guide.breed(&members, self.archive, self.space, random);
+                    Allele::Learner(self.new_gene(NEWCOMER_SHARE, breed, random))
                 }
                 (Allele::Learner(_), _) => Allele::Learner(self.random_gene(NEWCOMER_SHARE, random)),
             };
@@ -88,21 +89,24 @@ impl Breeder<'_> {
     /// A learner that costs at most `share` of a time limit.
     pub fn random_gene(&self, share: f64, random: &mut Generator) -> Arc<Gene> {
         let families = self.space.families();
-        self.new_gene(share, || self.space.draw(*families.choose(random).expect("an experiment has a family"), random))
+        let draw = |random: &mut Generator| {
+            self.space.draw(*families.choose(random).expect("an experiment has a family"), random)
+        };
+        self.new_gene(share, draw, random)
     }
 
-    fn new_gene(&self, share: f64, mut propose: impl FnMut() -> Draft) -> Arc<Gene> {
-        let allowance = self.budget.allowance(share);
+    fn new_gene(&self, share: f64, propose: impl Fn(&mut Generator) -> Draft, random: &mut Generator) -> Arc<Gene> {
+        let (allowance, part) = (self.budget.allowance(share), self.budget.tariff.draw_part(random));
         for _ in 1..ATTEMPTS {
-            let mut draft = propose();
-            if self.budget.trim(&mut draft, allowance, self.space) {
+            let mut draft = propose(random);
+            if self.budget.trim(&mut draft, allowance, part, self.space) {
                 let gene = draft.seal();
                 if !self.archive.has_tried(&gene) {
                     return gene;
                 }
             }
         }
-        self.budget.afford(propose(), allowance, self.space)
+        self.budget.afford(propose(random), allowance, part, self.space)
     }
 
     fn express(&self, chromosome: Chromosome, is_new: bool) -> Individual {
@@ -113,6 +117,7 @@ impl Breeder<'_> {
                 vec![self.budget.afford(
                     draft,
                     self.budget.allowance(0.25 / self.params.population_size as f64),
+                    1.0,
                     self.space,
                 )]
             }
@@ -122,10 +127,12 @@ impl Breeder<'_> {
 
     /// Takes out the learners that failed, lost their race or ran out of time. The best trained
     /// ones make up an ensemble that became too short, and survivors replace one that is empty.
+    /// Every ensemble is then within the room.
     pub fn repair(&self, population: Vec<Individual>) -> Vec<Individual> {
         let is_list = self.params.chromosome == Encoding::Learners;
         let mend = |mut individual: Individual| {
-            if individual.genome.0.iter().all(|gene| self.archive.has(gene)) {
+            let genes = &individual.genome.0;
+            if genes.iter().all(|gene| self.archive.has(gene)) && self.archive.price(genes) <= self.room {
                 return Some(individual);
             }
             individual.genome.0.retain(|gene| self.archive.has(gene));
@@ -134,6 +141,7 @@ impl Breeder<'_> {
                 self.params.ensemble_size.min.saturating_sub(individual.genome.0.len()),
             );
             individual.genome.0.extend(best.into_iter().cycle().take(missing).cloned());
+            self.archive.shrink(&mut individual.genome, self.room);
             (is_list && !individual.genome.0.is_empty()).then(|| Individual::of(individual.genome))
         };
         let survivors: Vec<Individual> = population.into_iter().filter_map(mend).collect();

@@ -110,6 +110,7 @@ struct State {
     blind: Option<Probabilities>,
     guide: Guide,
     pace: Pace,
+    prices: Pace,
     spent: f64,
     hall: Vec<StoredScore>,
     champions: Vec<StoredScore>,
@@ -214,6 +215,7 @@ impl Search {
             blind: self.blind.clone(),
             guide: self.guide.clone(),
             pace: self.lab.budget.pace.clone(),
+            prices: self.lab.budget.tariff.prices.clone(),
             spent: self.lab.budget.spent,
             hall,
             champions,
@@ -256,6 +258,7 @@ impl Search {
         (self.generation, self.population, self.merits) = (state.generation, population, state.merits);
         (self.founders, self.blind, self.guide) = (founders, state.blind, state.guide);
         (self.lab.budget.pace, self.lab.budget.spent, self.lab.trials) = (state.pace, state.spent, trials);
+        self.lab.budget.tariff.prices = state.prices;
         self.keep_time_to_test();
         Ok(Duration::from_secs_f64(state.elapsed_s))
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use super::genome::{Genome, GenomeId, Shares};
 use super::task::Task;
@@ -22,6 +23,8 @@ pub struct Judge<'a> {
     pub task: &'a Task,
     pub archive: &'a Archive,
     pub cache: &'a CombinedCache,
+    /// What the prices of an ensemble's members may add up to.
+    pub room: Duration,
     /// Ends only work whose result nobody wants.
     pub stop: &'a Stop,
 }

@@ -15,18 +15,21 @@ const ESSENTIAL: usize = 2;
 const MOST_HURRY: f64 = 4.0;
 /// No wave starts once less than this share of the time is left.
 const LEFT_TO_EVOLVE: f64 = 0.35;
+/// Under `max_predict_us`, the part of the room that a learner is sized for.
+const PART: f64 = 0.45;
 
 /// It trains in waves, each sized by how fast the earlier ones ran.
 pub fn train_portfolio(lab: &mut Lab, stop: &Stop, random: &mut Generator) -> Tally {
-    let mut tally = Tally::default();
+    let (mut tally, part) = (Tally::default(), lab.budget.tariff.shared(PART));
     let mut waiting = portfolio(&lab.space, &lab.budget.shape, random).into_iter().enumerate().peekable();
     while waiting.peek().is_some() && !tally.was_interrupted && lab.budget.share_left() > LEFT_TO_EVOLVE {
         let affordable = |(place, (mut draft, weight))| {
             let allowance = lab.budget.allowance(SHARE * weight);
-            lab.budget.trim(&mut draft, f64::INFINITY, &lab.space);
+            let has_room = lab.budget.trim(&mut draft, f64::INFINITY, part, &lab.space);
             let is_near = lab.budget.expected(&draft) < MOST_HURRY * allowance;
-            let is_worth_it = place < ESSENTIAL || (is_near && lab.budget.trim(&mut draft, allowance, &lab.space));
-            is_worth_it.then(|| lab.budget.afford(draft, allowance, &lab.space))
+            let is_worth_it =
+                place < ESSENTIAL || (is_near && lab.budget.trim(&mut draft, allowance, part, &lab.space));
+            (has_room && is_worth_it).then(|| lab.budget.afford(draft, allowance, part, &lab.space))
         };
         let genes: Vec<_> = waiting.by_ref().filter_map(affordable).take(lab.budget.wave()).collect();
         let wave = lab.train(genes, None, stop, 0);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::fitness::Judge;
 use super::genes::Gene;
 use super::genome::Genome;
+use super::training::Entry;
 use crate::compute::vector::{LANES, add_scaled, ln};
 use crate::compute::vectorised;
 use crate::features::relevance::ranked;
@@ -16,6 +17,9 @@ const FINALISTS: usize = 3;
 /// Beyond this many predictions, scoring finalists takes too long and log loss decides alone.
 const MOST_SCORED: usize = 50_000;
 
+/// Where room is short, an ensemble is grown from the learners that cost at most each of these parts of it.
+pub const PARTS_OF_ROOM: [u32; 4] = [1, 2, 3, 6];
+
 /// About how many passes over the rows one place takes.
 pub fn passes(pool: usize, judge: &Judge) -> usize {
     pool + if has_finalists(judge) { 64 * FINALISTS * judge.archive.split.truth.classes } else { 0 }
@@ -26,26 +30,62 @@ fn has_finalists(judge: &Judge) -> bool {
     !judge.is_plain_log_loss() && truth.rows() * truth.classes <= MOST_SCORED
 }
 
-/// Adds to `genome` the best of `pool`, on the rows that `truth` gives weight to, until it has `length` genes.
-pub fn grow(mut genome: Genome, length: usize, pool: &[Arc<Gene>], judge: &Judge, truth: &Truth) -> Genome {
-    let hits = |gene: &Gene| judge.archive.entry(gene).hits.as_slice();
-    let candidates: Vec<&[f32]> = pool.iter().map(|gene| hits(gene)).collect();
+/// Adds to `genome` the best of `pool` that there is room for, on the rows that `truth` gives weight to, until it has
+/// `length` genes.
+pub fn grow(genome: Genome, length: usize, pool: &[Arc<Gene>], judge: &Judge, truth: &Truth) -> Genome {
+    extend(genome, length, pool, judge, truth, has_finalists(judge))
+}
+
+/// A new ensemble by log loss alone, whatever the fitness.
+pub fn sketch(length: usize, pool: &[Arc<Gene>], judge: &Judge, truth: &Truth) -> Genome {
+    extend(Genome::default(), length, pool, judge, truth, false)
+}
+
+/// A new ensemble where room is short. The best learner may take it all, so ensembles of cheaper ones compete.
+pub fn pack(length: usize, pool: &[Arc<Gene>], judge: &Judge, truth: &Truth) -> Genome {
+    let of_cheaper = |parts: u32| {
+        let is_cheap = |gene: &&Arc<Gene>| judge.archive.entry(gene).price <= judge.room / parts;
+        let genome =
+            grow(Genome::default(), length, &Vec::from_iter(pool.iter().filter(is_cheap).cloned()), judge, truth);
+        (!genome.0.is_empty()).then(|| (merit(&genome, judge, truth), genome))
+    };
+    let packed = PARTS_OF_ROOM.into_iter().filter_map(of_cheaper).max_by(|a, b| a.0.total_cmp(&b.0));
+    packed.map(|(_, genome)| genome).unwrap_or_default()
+}
+
+fn merit(genome: &Genome, judge: &Judge, truth: &Truth) -> f64 {
+    judge.merit(judge.penalised(genome, &judge.archive.mix(&genome.shares()), truth))
+}
+
+fn extend(
+    mut genome: Genome,
+    length: usize,
+    pool: &[Arc<Gene>],
+    judge: &Judge,
+    truth: &Truth,
+    has_finalists: bool,
+) -> Genome {
     let mut total = vec![1e-12; truth.rows()];
-    genome.0.iter().for_each(|gene| add(&mut total, hits(gene)));
+    genome.0.iter().for_each(|gene| add(&mut total, &judge.archive.entry(gene).hits));
+    let entries: Vec<&Entry> = pool.iter().map(|gene| judge.archive.entry(gene)).collect();
     while genome.0.len() < length && !pool.is_empty() {
+        let left = judge.room.saturating_sub(judge.archive.price(&genome.0));
+        let fits = |entry: &&Entry| entry.price <= left || genome.0.contains(&entry.gene);
+        let mut candidates: Vec<&Entry> = entries.iter().copied().filter(fits).collect();
+        // A member can always take another place.
+        candidates.extend(genome.0.first().filter(|_| candidates.is_empty()).map(|gene| judge.archive.entry(gene)));
         let likelihoods: Vec<f64> =
-            candidates.iter().map(|hits| log_likelihood(&total, hits, &truth.weights)).collect();
-        let mut finalists = ranked(&likelihoods);
-        if has_finalists(judge) {
-            let merit = |&candidate: &u32| {
-                let trial = Genome([genome.0.as_slice(), std::slice::from_ref(&pool[candidate as usize])].concat());
-                judge.merit(judge.penalised(&trial, &judge.archive.mix(&trial.shares()), truth))
-            };
-            let merits: Vec<f64> = finalists.iter().take(FINALISTS).map(merit).collect();
-            finalists.swap(0, ranked(&merits)[0] as usize);
+            candidates.iter().map(|entry| log_likelihood(&total, &entry.hits, &truth.weights)).collect();
+        let mut finalists: Vec<&Entry> = ranked(&likelihoods).into_iter().map(|at| candidates[at as usize]).collect();
+        if has_finalists && !finalists.is_empty() {
+            let with = |entry: &&Entry| Genome([genome.0.as_slice(), std::slice::from_ref(&entry.gene)].concat());
+            let merits = finalists.iter().take(FINALISTS).map(|entry| merit(&with(entry), judge, truth));
+            let best = ranked(&merits.collect::<Vec<_>>())[0];
+            finalists.swap(0, best as usize);
         }
-        add(&mut total, candidates[finalists[0] as usize]);
-        genome.0.push(pool[finalists[0] as usize].clone());
+        let Some(best) = finalists.first() else { break };
+        add(&mut total, &best.hits);
+        genome.0.push(best.gene.clone());
     }
     genome
 }

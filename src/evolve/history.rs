@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::genes::{Gene, Subset};
 use super::genome::{Genome, Individual};
+use super::latency::microseconds;
 use super::task::Task;
 use super::training::{Archive, Ending, Report};
 use crate::features::relevance::ranked;
@@ -68,6 +69,8 @@ pub enum TrialStatus {
     Trained,
     /// It lost its race after the first folds.
     Dropped,
+    /// Even alone it would exceed `max_predict_us`.
+    TooSlow,
     Failed,
 }
 
@@ -90,6 +93,8 @@ pub struct Trial {
     pub score: Option<f64>,
     /// Seconds of one core, over all of its folds.
     pub cost_s: f64,
+    /// The microseconds that it adds to a prediction, with its fewest fold models. Null unless trained or too slow.
+    pub predict_us: Option<f64>,
     pub error: Option<String>,
 }
 
@@ -132,6 +137,7 @@ impl Trial {
         let (status, score, error) = match &report.ending {
             Ending::Trained => (TrialStatus::Trained, Some(archive.entry(gene).score), None),
             Ending::Dropped => (TrialStatus::Dropped, None, None),
+            Ending::TooSlow => (TrialStatus::TooSlow, None, None),
             Ending::Failed(reason) => (TrialStatus::Failed, None, Some(reason.clone())),
             Ending::Interrupted => return None,
         };
@@ -151,6 +157,7 @@ impl Trial {
             status,
             score,
             cost_s: report.seconds,
+            predict_us: report.price.map(microseconds),
             error,
         })
     }

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::SearchError;
 use super::fitness::{CombinedCache, Judge};
 use super::genes::{Budget, Draft, Gene, GeneSpace};
-use super::history::Trial;
+use super::history::{Trial, TrialStatus};
 use super::task::Task;
 use super::training::{self, Archive, Ending, Race, Split};
+use super::{SearchError, latency};
 use crate::compute::{Stop, TrainingPool};
 use crate::learners::Hyperparameters;
 
@@ -55,7 +55,13 @@ impl Lab {
     }
 
     pub fn judge(&self) -> Judge<'_> {
-        Judge { task: &self.task, archive: &self.archive, cache: &self.cache, stop: &self.patient }
+        Judge {
+            task: &self.task,
+            archive: &self.archive,
+            cache: &self.cache,
+            room: self.task.room,
+            stop: &self.patient,
+        }
     }
 
     /// Trains those of `genes` that are new to the current split.
@@ -79,7 +85,7 @@ impl Lab {
             match report.ending {
                 Ending::Interrupted => tally.was_interrupted = true,
                 Ending::Failed(_) => tally.newcomers.push((report.gene.clone(), self.budget.expected(&report.gene))),
-                Ending::Trained | Ending::Dropped => {
+                Ending::Trained | Ending::Dropped | Ending::TooSlow => {
                     tally.newcomers.push((report.gene.clone(), self.budget.charge(&report)))
                 }
             }
@@ -108,6 +114,7 @@ impl Lab {
     }
 
     /// Makes sure that there is a trained learner, however little time the search was given.
+    /// Under `max_predict_us` it tries the smallest learner of each family, from the cheapest to serve.
     pub fn ensure_a_learner(&mut self) -> Result<Arc<Gene>, SearchError> {
         let mut families = self.space.families();
         loop {
@@ -115,17 +122,23 @@ impl Lab {
                 return Ok(best.clone());
             }
             let plain = |family| Draft::new(family, Hyperparameters::new());
-            families.sort_by_cached_key(|&family| std::cmp::Reverse(self.budget.expected(&plain(family)) as u64));
-            let Some(family) = families.pop() else {
-                let reason = self
-                    .trials
-                    .iter()
-                    .rev()
-                    .find_map(|trial| Some(format!("{}: {}", trial.family.name(), trial.error.as_ref()?)));
-                return Err(SearchError::NoLearner(reason.unwrap_or_default()));
+            let cost = |draft: &Draft| match self.task.params.max_predict_us {
+                Some(_) => self.budget.likely_price(draft),
+                None => self.budget.expected(draft),
             };
-            let gene = self.budget.afford(plain(family), LAST_RESORT, &self.space);
+            families.sort_by_cached_key(|&family| std::cmp::Reverse(cost(&plain(family)) as u64));
+            let family = families.pop().ok_or_else(|| self.why_no_learner())?;
+            let gene = self.budget.afford(plain(family), LAST_RESORT, 0.0, &self.space);
             self.train([gene], None, &self.patient.clone(), 0);
         }
+    }
+
+    fn why_no_learner(&self) -> SearchError {
+        let too_slow = self.trials.iter().filter(|trial| trial.status == TrialStatus::TooSlow);
+        if let Some(least) = too_slow.filter_map(|trial| trial.predict_us).min_by(f64::total_cmp) {
+            return latency::out_of_reach(Duration::from_secs_f64(least / 1e6), self.task.fixed_cost).into();
+        }
+        let reason = |trial: &Trial| Some(format!("{}: {}", trial.family.name(), trial.error.as_ref()?));
+        SearchError::NoLearner(self.trials.iter().rev().find_map(reason).unwrap_or_default())
     }
 }

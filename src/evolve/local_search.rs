@@ -47,6 +47,10 @@ pub fn improve(
         let genes = &mut individual.genome.0;
         genes.shuffle(random);
         genes.truncate(params.ensemble_size.max - if params.greedy { params.ensemble_size.max.div_ceil(4) } else { 1 });
+        // A learner's other places keep it paid for, so only its going altogether makes room for another.
+        if let Some(first) = genes.first().filter(|_| params.greedy && params.max_predict_us.is_some()).cloned() {
+            genes.retain(|gene| *gene != first);
+        }
     }
     let regrow = |(_, individual): &mut (usize, &mut Individual)| {
         let length = match search.stop.check() {

@@ -38,6 +38,7 @@ impl Records {
             // Scores from different splits do not compare: only the best so far is scored again.
             self.hall.truncate(1);
             self.hall.retain(|best| best.genome.0.iter().all(|gene| judge.archive.has(gene)));
+            self.hall.retain(|best| judge.archive.price(&best.genome.0) <= judge.room);
             self.hall.iter_mut().for_each(|best| best.fitness = judge.fitness(&best.genome, truth));
             self.champions.retain(|champion| champion.genome.id() != generation[0].genome.id());
             self.champions.insert(0, generation[0].clone());

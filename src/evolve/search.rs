@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::breeding::Breeder;
 use super::choice::Choice;
+use super::front::Front;
 use super::genes::{Gene, GeneId, Guide};
 use super::genome::{Genome, Individual};
 use super::history::{self, Champion, Generation, Trial};
@@ -18,6 +19,7 @@ use super::records::{Records, Scored};
 use super::settings::Resplit;
 use super::task::Task;
 use super::training::{Race, Split};
+use super::winner::Verdict;
 use super::{Params, SettingsError, estimate, founders, local_search, timing, winner};
 use crate::compute::{Generator, Stop, TrainingPool};
 use crate::data::{DataError, Labelled, Limits, ReadOptions, Source};
@@ -64,6 +66,7 @@ pub struct Outcome {
     pub model: Model,
     /// The predictions that the model's evaluation scored.
     pub held_out: HeldOut,
+    pub front: Front,
     pub stop_reason: StopReason,
     pub notes: Vec<String>,
     /// Best first.
@@ -97,8 +100,13 @@ impl Search {
         let [deadline, final_deadline] = [0, 1].map(|at| seconds.map(|seconds| run.started + seconds[at]));
         let stop = run.stop.until(deadline);
         let task = run.pool.install(|| Task::new(data, params, &stop))?;
+        let mut lab = Lab::new(task, run.pool, deadline, &stop);
+        if lab.task.params.max_predict_us.is_some() {
+            // A limit that nothing can meet is found out before any time is spent on it.
+            lab.ensure_a_learner()?;
+        }
         Ok(Self {
-            lab: Lab::new(task, run.pool, deadline, &stop),
+            lab,
             guide: Guide::default(),
             records: Records::default(),
             generation: 0,
@@ -159,7 +167,8 @@ impl Search {
         let searched_s = self.stop.seconds_since(self.started);
         let choice = self.lab.pool.install(|| self.choose());
         let blind = self.blind.take().or_else(|| estimate::blind_mean(&self.lab.archive, &self.founders));
-        let (model, held_out) = winner::conclude(&self.lab, &choice, blind.as_ref(), self.started, &self.stop)?;
+        let verdict = Verdict { choice, blind, portfolio: self.portfolio() };
+        let (model, held_out, front) = winner::conclude(&self.lab, verdict, self.started, &self.stop)?;
         tracing::debug!(
             searched_s,
             elapsed_s = self.stop.seconds_since(self.started),
@@ -170,6 +179,7 @@ impl Search {
         Ok(Outcome {
             model,
             held_out,
+            front,
             stop_reason,
             notes: self.lab.task.notes,
             hall_of_fame,
@@ -186,10 +196,14 @@ impl Search {
     fn choose(&self) -> Choice {
         let (params, judge) = (self.params(), self.lab.judge());
         if params.greedy && params.resplit == Resplit::Rows {
-            Choice::consensus(&judge, if params.portfolio { &self.founders } else { &[] }, self.lab.trials.len())
+            Choice::consensus(&judge, self.portfolio(), self.lab.trials.len())
         } else {
             Choice::best_ever(&judge, &self.records.hall)
         }
+    }
+
+    fn portfolio(&self) -> &[Arc<Gene>] {
+        if self.params().portfolio { &self.founders } else { &[] }
     }
 
     fn params(&self) -> &Params {
@@ -209,7 +223,7 @@ impl Search {
 
     fn breeder(&self) -> Breeder<'_> {
         let Lab { task, space, budget, archive, .. } = &self.lab;
-        Breeder { params: &task.params, space, budget, guide: &self.guide, archive }
+        Breeder { params: &task.params, space, budget, guide: &self.guide, archive, room: task.room }
     }
 
     fn first_population(&mut self, random: &mut Generator) -> (Vec<Individual>, Tally) {

@@ -1,16 +1,17 @@
 //! The problem that a search works on: the encoded table, the classes, and the settings.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rayon::prelude::*;
 
 use super::cohort::Cohort;
 use super::training::past_share;
-use super::{Params, SearchError, SettingsError, leaks};
+use super::{Params, SearchError, SettingsError, latency, leaks};
 use crate::compute::{Seed, Stop};
 use crate::data::{self, DataError, Labelled, Limits, ReadOptions, Roles, Source, Table, counted, quoted_list};
 use crate::features::{Encoder, FeatureKind, Frame, correlation, folds};
-use crate::metrics::Truth;
+use crate::metrics::{Method, Truth};
 use crate::model::{ColumnFacts, Provenance};
 
 /// Learners square and divide weights in `f32`, so a row counts for no less than this share of the mean.
@@ -24,6 +25,9 @@ pub const NO_FEATURES: &str =
 pub struct Task {
     pub params: Params,
     pub encoder: Encoder,
+    /// What one row costs any model apart from its members, and what their prices may then add up to.
+    pub fixed_cost: Duration,
+    pub room: Duration,
     pub frame: Arc<Frame>,
     pub classes: Vec<String>,
     /// For every row of the frame, with weights scaled to a mean of 1.
@@ -67,8 +71,23 @@ impl Task {
         let mean = weights.iter().map(|&weight| f64::from(weight)).sum::<f64>() / weights.len() as f64;
         truth.weights.iter_mut().for_each(|weight| *weight = ((f64::from(*weight) / mean) as f32).max(LEAST_WEIGHT));
         notes.extend(leaks::notes(&encoder, &frame, &truth, Seed(params.seed).named("leaks")));
-        let frame = Arc::new(frame);
-        Ok(Self { params, encoder, frame, classes, truth, weights, rows, times, locked, provenance, notes })
+        let (frame, fixed_cost) = (Arc::new(frame), latency::fixed_cost(&params, &encoder, classes.len(), stop)?);
+        let room = latency::limit(&params).map_or(latency::UNLIMITED, |limit| limit.saturating_sub(fixed_cost));
+        Ok(Self {
+            params,
+            encoder,
+            fixed_cost,
+            room,
+            frame,
+            classes,
+            truth,
+            weights,
+            rows,
+            times,
+            locked,
+            provenance,
+            notes,
+        })
     }
 
     /// The file needs the target, and the columns of weights and groups if the settings name them.
@@ -87,6 +106,11 @@ impl Task {
 
     pub fn seed(&self, part: &str) -> Seed {
         Seed(self.params.seed).named(part)
+    }
+
+    /// How its out-of-fold predictions come about.
+    pub fn method(&self) -> Method {
+        if self.times.is_some() { Method::ForwardValidation } else { Method::ReplayedSelection }
     }
 
     pub fn feature_count(&self) -> usize {

@@ -83,7 +83,7 @@ impl Combiner {
     }
 
     /// A network has no weight for a member, so each is given an equal part.
-    pub(super) fn weight(&self, member: usize, members: usize) -> f32 {
+    pub(crate) fn weight(&self, member: usize, members: usize) -> f32 {
         match self {
             Self::Weights(weights) => weights[member],
             Self::Network(_) => 1.0 / members as f32,

@@ -21,6 +21,8 @@ pub struct Summary {
     /// The columns that a prediction needs.
     pub features: Vec<String>,
     pub members: Vec<MemberSummary>,
+    /// The microseconds that one row takes, by the cost model that `max_predict_us` goes by.
+    pub predict_us: f64,
     pub evaluation: Evaluation,
     pub provenance: Provenance,
     pub importance: Importance,
@@ -38,6 +40,8 @@ pub struct MemberSummary {
     pub derived_features: Vec<String>,
     /// Its part of the mean. Under `ann`, which has no weights, the parts are equal.
     pub weight: f32,
+    /// How many fitted models it is the mean of.
+    pub fold_models: usize,
 }
 
 impl Model {
@@ -49,6 +53,7 @@ impl Model {
             threshold: self.cutoff.map(|cutoff| cutoff.threshold),
             features: self.columns_of(0..self.encoder.origins().len() as u32),
             members: self.members.iter().enumerate().map(|(at, member)| self.describe(at, member)).collect(),
+            predict_us: self.row_cost().as_nanos() as f64 / 1e3,
             evaluation: self.evaluation.clone(),
             provenance: self.provenance.clone(),
             importance: self.importance.clone(),
@@ -67,6 +72,7 @@ impl Model {
             features: self.columns_of(read),
             derived_features: derivations().map(|derivation| derivation.describe(name, class_name)).collect(),
             weight: self.combiner.weight(at, self.members.len()),
+            fold_models: member.folds.len(),
         }
     }
 

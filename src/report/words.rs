@@ -75,6 +75,14 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
+pub fn latency(microseconds: f64) -> String {
+    match microseconds {
+        ..9.95 => format!("{microseconds:.1} µs"),
+        ..999.5 => format!("{microseconds:.0} µs"),
+        _ => format!("{:.1} ms", microseconds / 1e3),
+    }
+}
+
 pub fn size(bytes: u64) -> String {
     match bytes as f64 {
         bytes @ ..1e6 => format!("{:.0} kB", (bytes / 1e3).ceil()),

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::slimming::Tariff;
 use super::{Draft, Gene, GeneSpace, Subset};
 use crate::compute::Stop;
 use crate::evolve::task::Task;
@@ -39,6 +40,7 @@ pub struct Budget {
     /// What all learners have taken so far.
     pub spent: f64,
     pub pace: Pace,
+    pub tariff: Tariff,
 }
 
 impl Budget {
@@ -59,6 +61,7 @@ impl Budget {
             total: 0.0,
             spent: 0.0,
             pace: BTreeMap::new(),
+            tariff: Tariff::new(task, split),
         };
         Self { total: budget.left(), ..budget }
     }
@@ -131,6 +134,7 @@ impl Budget {
         let pace = self.pace.entry(report.gene.family).or_default();
         *pace = (0.7 * pace.0 + taken, 0.7 * pace.1 + modelled);
         self.spent += taken;
+        self.learn_price(report);
         taken
     }
 
@@ -138,8 +142,9 @@ impl Budget {
         self.deadline.is_some()
     }
 
-    /// Makes the learner quicker, short of dropping rows, until it is within `allowance`. Says whether it is.
-    pub fn trim(&self, draft: &mut Draft, allowance: f64, space: &GeneSpace) -> bool {
+    /// Makes the learner quicker, short of dropping rows, until it is within `allowance`, and sizes it for `part`
+    /// of the room. Says whether it is within the allowance and the room.
+    pub fn trim(&self, draft: &mut Draft, allowance: f64, part: f64, space: &GeneSpace) -> bool {
         draft.params = draft.recipe().params();
         space.confine(draft);
         // Enough rounds for early stopping to be what ends it. More rows support longer boosting.
@@ -147,6 +152,7 @@ impl Budget {
             let reach = (2.4 * (self.shape.rows as f64).cbrt()).clamp(16.0, 80.0);
             draft.params.insert("rounds".to_owned(), ((reach / rate) as u64).into());
         }
+        let has_room = self.slim(draft, part, space);
         while self.expected(draft) > allowance {
             let before = self.expected(draft);
             hurry(draft);
@@ -155,19 +161,23 @@ impl Budget {
                 return false;
             }
         }
-        true
+        has_room
     }
 
-    /// The nearest gene to `draft` that is within `allowance`, on fewer rows if need be.
-    pub fn afford(&self, mut draft: Draft, allowance: f64, space: &GeneSpace) -> Arc<Gene> {
-        self.trim(&mut draft, allowance, space);
-        self.sample_rows(draft, allowance)
+    /// The nearest gene to `draft` that is within `allowance` and `part` of the room, on fewer rows if need be.
+    pub fn afford(&self, mut draft: Draft, allowance: f64, part: f64, space: &GeneSpace) -> Arc<Gene> {
+        self.trim(&mut draft, allowance, part, space);
+        self.sample_while(draft, |draft| self.expected(draft) > allowance || self.keeps_too_many_rows(draft, part))
     }
 
     /// The same learner, on few enough rows to be within `allowance`.
-    pub fn sample_rows(&self, mut draft: Draft, allowance: f64) -> Arc<Gene> {
+    pub fn sample_rows(&self, draft: Draft, allowance: f64) -> Arc<Gene> {
+        self.sample_while(draft, |draft| self.expected(draft) > allowance)
+    }
+
+    fn sample_while(&self, mut draft: Draft, is_too_large: impl Fn(&Draft) -> bool) -> Arc<Gene> {
         let mut rows = self.shape.rows;
-        while self.expected(&draft) > allowance && rows > FEWEST_ROWS {
+        while is_too_large(&draft) && rows > FEWEST_ROWS {
             rows = (rows * 2 / 3).max(FEWEST_ROWS);
             draft.max_rows = Some(rows);
         }

@@ -4,6 +4,7 @@ mod budget;
 mod derivations;
 mod guide;
 mod portfolio;
+mod slimming;
 mod space;
 
 use std::sync::Arc;

@@ -3,6 +3,7 @@
 //! more closely for those that may matter most, until its share of the run is spent.
 
 mod allowance;
+mod apart;
 mod draws;
 mod probes;
 
@@ -12,6 +13,7 @@ use std::time::Instant;
 use rayon::prelude::*;
 
 pub use allowance::{Allowance, SHARE};
+pub use apart::measure_apart;
 use draws::Draws;
 use probes::{Probe, Prober};
 
@@ -19,7 +21,7 @@ use super::genome::Shares;
 use super::lab::Lab;
 use crate::features::relevance;
 use crate::learners::FitError;
-use crate::metrics::{DecisionRule, Estimate, Method, Predictions};
+use crate::metrics::{DecisionRule, Estimate, Predictions};
 use crate::model::{ColumnImportance, Importance, Model};
 
 /// Fewer changed rows than this give no interval worth stating.
@@ -65,13 +67,14 @@ pub fn measure(lab: &Lab, shares: &Shares, model: &Model, allowance: Allowance) 
     study.survey(&order);
     study.refine();
     tracing::debug!(seconds = began.elapsed().as_secs_f64(), "measured importance");
-    Ok(study.report(model))
+    Ok(report(&study.columns, &draws, model))
 }
 
 /// Folds train on one another's rows, which adds to the variance of a rise in loss as it does to that of a score.
 fn widening(lab: &Lab, shares: &Shares) -> f64 {
-    let method = if lab.task.times.is_some() { Method::ForwardValidation } else { Method::ReplayedSelection };
-    method.widening(&lab.archive.split.truth, &Predictions::new(lab.archive.mix(shares), DecisionRule::Likeliest))
+    lab.task
+        .method()
+        .widening(&lab.archive.split.truth, &Predictions::new(lab.archive.mix(shares), DecisionRule::Likeliest))
 }
 
 impl Study<'_> {
@@ -166,20 +169,20 @@ impl Study<'_> {
         let advanced = self.columns.par_iter_mut().zip(advanced).filter(|(_, is_advanced)| *is_advanced);
         advanced.for_each(|(column, _)| column.estimate = self.draws.mean(column.reached, &column.rises));
     }
+}
 
-    fn report(self, model: &Model) -> Importance {
-        let unread = (Estimate { value: 0.0, low: 0.0, high: 0.0 }, self.draws.population());
-        let mut importance = Importance::default();
-        for ((name, _), column) in model.schema().columns().zip(&self.columns) {
-            let is_telling = |&(_, rows): &(Estimate, usize)| column.rises.len() >= FEWEST_CHANGES || rows == unread.1;
-            match column.estimate.filter(is_telling).or((column.cost == 0.0).then_some(unread)) {
-                Some((increase, rows)) => {
-                    importance.columns.push(ColumnImportance { column: name.to_owned(), increase, rows })
-                }
-                None => importance.unmeasured.push(name.to_owned()),
+fn report(columns: &[Column], draws: &Draws, model: &Model) -> Importance {
+    let unread = (Estimate { value: 0.0, low: 0.0, high: 0.0 }, draws.population());
+    let mut importance = Importance::default();
+    for ((name, _), column) in model.schema().columns().zip(columns) {
+        let is_telling = |&(_, rows): &(Estimate, usize)| column.rises.len() >= FEWEST_CHANGES || rows == unread.1;
+        match column.estimate.filter(is_telling).or((column.cost == 0.0).then_some(unread)) {
+            Some((increase, rows)) => {
+                importance.columns.push(ColumnImportance { column: name.to_owned(), increase, rows })
             }
+            None => importance.unmeasured.push(name.to_owned()),
         }
-        importance.columns.sort_by(|a, b| b.increase.value.total_cmp(&a.increase.value));
-        importance
     }
+    importance.columns.sort_by(|a, b| b.increase.value.total_cmp(&a.increase.value));
+    importance
 }

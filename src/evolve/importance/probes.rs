@@ -15,7 +15,7 @@ use crate::evolve::lab::Lab;
 use crate::evolve::training::{Entry, Split};
 use crate::features::{Frame, GroupTable, RowBlock, Wiring};
 use crate::learners::FitError;
-use crate::metrics::Probabilities;
+use crate::metrics::{Probabilities, Truth};
 use crate::model::{FoldModel, Model};
 
 /// Keeps one sure and wrong prediction from outweighing all others.
@@ -170,8 +170,12 @@ impl<'a> Prober<'a> {
     }
 
     fn losses(&self, members: &[Probabilities], places: &[u32]) -> Vec<f32> {
-        let predicted = self.model.combine(members);
-        let hit = |(row, &place): (usize, &u32)| predicted.get(row, self.split.truth.labels[place as usize] as usize);
-        places.iter().enumerate().map(hit).map(|hit| -hit.max(LEAST_PROBABILITY).ln()).collect()
+        losses(&self.model.combine(members), &self.split.truth, places)
     }
+}
+
+/// The log loss of each prediction, which is for the row of `truth` at its place.
+pub fn losses(predicted: &Probabilities, truth: &Truth, places: &[u32]) -> Vec<f32> {
+    let hit = |(row, &place): (usize, &u32)| predicted.get(row, truth.labels[place as usize] as usize);
+    places.iter().enumerate().map(hit).map(|hit| -hit.max(LEAST_PROBABILITY).ln()).collect()
 }

@@ -64,6 +64,7 @@ fn check_ranges(params: &Params, outline: &Outline) -> Checked {
         "it can have at most 200 characters",
     )?;
     within("time_limit_s", params.time_limit_s, 0.01..=604_800.0)?;
+    within("max_predict_us", params.max_predict_us, 0.001..=1e9)?;
     within("generations", params.generations, 0..=100_000)?;
     within("patience", params.patience, 1..=100_000)?;
     within("population_size", params.population_size, 2..=1024)?;

@@ -50,6 +50,8 @@ pub struct Params {
     pub metric: Metric,
     /// Seconds from the start to a saved model.
     pub time_limit_s: Option<f64>,
+    /// The most microseconds that the model may take to predict one row, by the cost model.
+    pub max_predict_us: Option<f64>,
     /// How many generations follow the first population. Also read as `g_params`.
     pub generations: Option<u32>,
     /// Stop after this many generations without a new best.

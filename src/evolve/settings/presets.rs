@@ -55,7 +55,8 @@ pub fn adapt(params: &mut Params, outline: &Outline, is_given: impl Fn(&str) -> 
     match params.preset {
         Preset::Auto => {
             unless_given!(folds = auto_folds(outline, params.time_limit_s, params.repeats));
-            let can_repeat = params.folds > 1 && params.time_column.is_none();
+            // A member serves with a model from each repeat at the least, which a limit on latency can ill afford.
+            let can_repeat = params.folds > 1 && params.time_column.is_none() && params.max_predict_us.is_none();
             unless_given!(repeats = if can_repeat { auto_repeats(outline, params.time_limit_s) } else { 1 });
             unless_given!(max_fit_ms = params.time_limit_s.is_none().then(|| (40.0 + 4e-4 * outline.size()).round()));
         }

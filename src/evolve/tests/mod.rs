@@ -1,7 +1,9 @@
 //! Whole searches on small generated tables.
 
 mod explanations;
+mod front;
 mod honesty;
+mod latency;
 mod loop_rules;
 mod recovery;
 mod settings;

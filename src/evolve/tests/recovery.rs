@@ -29,13 +29,15 @@ impl Stash for Shelf {
 fn result(mut history: Vec<Generation>, mut outcome: Outcome) -> impl PartialEq {
     history.iter_mut().for_each(|generation| generation.elapsed_s = 0.0);
     outcome.learners.iter_mut().for_each(|trial| trial.cost_s = 0.0);
-    (outcome.model.to_bytes(), history, outcome.learners, outcome.hall_of_fame, outcome.stop_reason)
+    let front = (outcome.front.points, outcome.front.kit.as_ref().map(Kit::to_bytes));
+    (outcome.model.to_bytes(), front, history, outcome.learners, outcome.hall_of_fame, outcome.stop_reason)
 }
 
-fn presets() -> [Value; 4] {
+fn presets() -> [Value; 5] {
     [
         json!({"preset": "auto", "generations": 5}),
         json!({"preset": "classic", "mutpb": 0.6, "generations": 40, "patience": 2, "feature_selection": "anova"}),
+        json!({"preset": "auto", "max_predict_us": 3}),
         json!({"preset": "svm", "mutpb": 0.2}),
         json!({"preset": "classic", "folds": 1, "holdout_fraction": 0.2, "ensemble_weighting_method": "de"}),
     ]

@@ -4,11 +4,13 @@
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::fit::{Fitter, SharedInputs, common_rounds};
 use super::{Archive, Entry, Models, Race, Split};
 use crate::compute::{Schedule, Stop, TrainingPool, map_parts};
 use crate::evolve::genes::Gene;
+use crate::evolve::latency::{self, UNLIMITED};
 use crate::evolve::task::Task;
 use crate::learners::{FitError, Predictor};
 use crate::metrics::Probabilities;
@@ -19,6 +21,8 @@ pub enum Ending {
     Trained,
     /// It lost its race.
     Dropped,
+    /// Its price is more than the room.
+    TooSlow,
     Failed(String),
     Interrupted,
 }
@@ -33,6 +37,17 @@ pub struct Report {
     pub fold_share: f64,
     /// For a booster, the rounds that an average fold ran; otherwise 0.
     pub rounds_run: f64,
+    /// For a booster that was fitted on every fold, the rounds that it keeps.
+    pub rounds_kept: Option<usize>,
+    /// Of one that is trained or too slow.
+    pub price: Option<Duration>,
+}
+
+/// What a batch's learners must pass to be kept.
+#[derive(Clone, Copy)]
+struct Hurdles<'a> {
+    race: Option<&'a Race>,
+    highest_price: Duration,
 }
 
 /// Trains `genes`, which are distinct and untried, and files each in the archive or rejects it.
@@ -45,7 +60,7 @@ pub fn train(
     stop: &Stop,
     generation: u32,
 ) -> Vec<Report> {
-    let jobs = run(genes, task, &archive.split, race, archive.room(), pool, stop);
+    let jobs = run(genes, task, &archive.split, Hurdles { race, highest_price: task.room }, archive.room(), pool, stop);
     let file = |job: Job| {
         match (job.entry, &job.report.ending) {
             (Some(entry), _) => archive.insert(entry, generation),
@@ -60,20 +75,21 @@ pub fn train(
 
 /// Trains one gene that is not to be filed.
 pub fn train_apart(gene: &Arc<Gene>, task: &Task, split: &Split, pool: &TrainingPool, stop: &Stop) -> Option<Entry> {
-    run(std::slice::from_ref(gene), task, split, None, usize::MAX, pool, stop).pop()?.entry
+    let hurdles = Hurdles { race: None, highest_price: UNLIMITED };
+    run(std::slice::from_ref(gene), task, split, hurdles, usize::MAX, pool, stop).pop()?.entry
 }
 
 fn run(
     genes: &[Arc<Gene>],
     task: &Task,
     split: &Split,
-    race: Option<&Race>,
+    hurdles: Hurdles,
     room: usize,
     pool: &TrainingPool,
     stop: &Stop,
 ) -> Vec<Job> {
     let fitter = Fitter { task, stop, threads: split.threads_per_fit(pool.threads()) };
-    let mut batch = Batch::new(genes, split, race, room);
+    let mut batch = Batch::new(genes, split, hurdles, room);
     pool.drive(&mut batch, fitter.threads, |(job, step)| {
         let started = stop.now();
         let run = AssertUnwindSafe(|| step.run(&fitter, &genes[job], split));
@@ -132,7 +148,12 @@ impl Step {
 }
 
 fn conclude(fits: Vec<FoldFit>, fitter: &Fitter, gene: &Arc<Gene>, split: &Split) -> Result<Entry, FitError> {
-    let rounds = common_rounds(fits.iter().map(|fit| &fit.model));
+    let rounds = common_rounds(fits.iter().map(|fit| &fit.model)).map(|best| match fitter.task.room {
+        UNLIMITED => best,
+        room if split.refit.is_none() && split.repeats == 1 => latency::rounds_within(&fits[0].model, best, room),
+        // Other models than the first fold's serve too, and may be a little larger.
+        room => latency::rounds_within(&fits[0].model, best, room.mul_f64(0.9) / split.fewest_models() as u32),
+    });
     let (mut models, mut by_fold) = (Vec::new(), Vec::new());
     for (FoldFit { mut model, predictions }, fold) in fits.into_iter().zip(&split.folds) {
         rounds.inspect(|&rounds| model.fitted.truncate(rounds));
@@ -141,7 +162,9 @@ fn conclude(fits: Vec<FoldFit>, fitter: &Fitter, gene: &Arc<Gene>, split: &Split
     }
     let refit = split.refit.as_ref().map(|all| fitter.refit(gene, all, rounds)).transpose()?;
     let models = Models { folds: models.into(), refit: refit.map(|model| [model].into()) };
-    Ok(Entry::new(gene.clone(), models, &by_fold, split, fitter.task.params.metric))
+    let mut entry = Entry::new(gene.clone(), models, &by_fold, split, fitter.task.params.metric);
+    entry.rounds = rounds;
+    Ok(entry)
 }
 
 struct Job {
@@ -159,13 +182,13 @@ struct Batch<'a> {
     /// (job, fold), where the fold after the last stands for the conclusion.
     ready: BTreeSet<(usize, usize)>,
     split: &'a Split,
-    race: Option<&'a Race>,
+    hurdles: Hurdles<'a>,
     /// The bytes of further models that the archive can hold.
     room: usize,
 }
 
 impl<'a> Batch<'a> {
-    fn new(genes: &[Arc<Gene>], split: &'a Split, race: Option<&'a Race>, room: usize) -> Self {
+    fn new(genes: &[Arc<Gene>], split: &'a Split, hurdles: Hurdles<'a>, room: usize) -> Self {
         let job = |gene: &Arc<Gene>| Job {
             report: Report {
                 gene: gene.clone(),
@@ -173,13 +196,15 @@ impl<'a> Batch<'a> {
                 seconds: 0.0,
                 fold_share: 0.0,
                 rounds_run: 0.0,
+                rounds_kept: None,
+                price: None,
             },
             shared: Some(Arc::default()),
             fits: split.folds.iter().map(|_| None).collect(),
             released: 0,
             entry: None,
         };
-        let mut batch = Self { jobs: genes.iter().map(job).collect(), ready: BTreeSet::new(), split, race, room };
+        let mut batch = Self { jobs: genes.iter().map(job).collect(), ready: BTreeSet::new(), split, hurdles, room };
         (0..genes.len()).for_each(|job| batch.advance(job));
         batch
     }
@@ -198,11 +223,24 @@ impl<'a> Batch<'a> {
             self.ready.insert((index, folds));
             return;
         }
+        // A booster is cut to size later. Any other learner shows on its first fold whether it can fit.
+        let (Hurdles { race, highest_price }, models) = (self.hurdles, self.split.fewest_models() as u32);
+        let whole = done.first().filter(|fit| highest_price < UNLIMITED && fit.model.fitted.curve().is_empty());
+        if let Some(price) =
+            whole.map(|fit| latency::price([&fit.model]) * models).filter(|&price| price > highest_price)
+        {
+            job.report.price = Some(price);
+            return self.end(index, Ending::TooSlow);
+        }
         let predictions: Vec<_> = done.iter().filter_map(|fit| fit.predictions.as_ref()).collect();
-        if self.race.is_some_and(|race| !race.continues(self.split, &predictions)) {
+        if race.is_some_and(|race| !race.continues(self.split, &predictions)) {
             return self.end(index, Ending::Dropped);
         }
-        let until = if self.race.is_some() { Race::next_verdict(folds, job.released) } else { folds };
+        let until = match race {
+            Some(_) => Race::next_verdict(folds, job.released),
+            None if highest_price < UNLIMITED && job.released == 0 => 1,
+            None => folds,
+        };
         self.ready.extend((job.released..until).map(|fold| (index, fold)));
         job.released = until;
     }
@@ -240,6 +278,10 @@ impl Schedule for Batch<'_> {
                 self.advance(index);
             }
             Ok(Done::Concluded(mut entry)) => {
+                (job.report.price, job.report.rounds_kept) = (Some(entry.price), entry.rounds);
+                if entry.price > self.hurdles.highest_price {
+                    return self.end(index, Ending::TooSlow);
+                }
                 entry.seconds = job.report.seconds;
                 entry.fit_into(&mut self.room);
                 job.entry = Some(entry);

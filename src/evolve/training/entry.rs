@@ -3,12 +3,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Split, batch};
 use crate::evolve::fitness::Judge;
 use crate::evolve::genes::Gene;
+use crate::evolve::latency;
 use crate::learners::FitError;
 use crate::metrics::{Metric, Probabilities};
 use crate::model::FoldModel;
@@ -45,6 +47,10 @@ pub struct Entry {
     pub read_by: Vec<(u32, u32)>,
     /// What training took, summed over the threads.
     pub seconds: f64,
+    /// What it adds to the prediction of one row, with the fewest models that it can serve with.
+    pub price: Duration,
+    /// For a booster, the rounds that its folds were cut to.
+    pub rounds: Option<usize>,
     model_bytes: usize,
     models: Mutex<Option<Models>>,
 }
@@ -74,6 +80,8 @@ impl Entry {
             predictions,
             read_by: read_by.into_iter().collect(),
             seconds: 0.0,
+            price: latency::price(&models.clone().serving()[..split.fewest_models()]),
+            rounds: None,
             model_bytes: models.bytes(),
             models: Mutex::new(Some(models)),
         }
@@ -91,6 +99,11 @@ impl Entry {
     /// With its models, whether or not they are shed.
     pub(super) fn whole_bytes(&self) -> usize {
         self.prediction_bytes() + self.model_bytes
+    }
+
+    /// Of all its models, whether or not they are shed.
+    pub fn model_bytes(&self) -> usize {
+        self.model_bytes
     }
 
     pub fn held_bytes(&self) -> usize {

@@ -87,6 +87,11 @@ impl Split {
         if self.refit.is_some() { 1 } else { self.folds.len() }
     }
 
+    /// How many of those it needs to be as good as its out-of-fold predictions.
+    pub fn fewest_models(&self) -> usize {
+        if self.refit.is_some() { 1 } else { self.repeats }
+    }
+
     /// Folds keep threads busy by themselves. A lone held-out part means a large table, whose fits
     /// are too few and too long for that, and large enough to share among several threads.
     pub fn threads_per_fit(&self, threads: usize) -> usize {

@@ -21,6 +21,7 @@ pub(super) fn add(report: &Report) {
     let outcome = match report.ending {
         Ending::Trained => "trained",
         Ending::Dropped => "dropped",
+        Ending::TooSlow => "too_slow",
         Ending::Failed(_) => "failed",
         Ending::Interrupted => "interrupted",
     };

@@ -41,7 +41,8 @@ fn families(summary: &Summary) -> Markup {
         let name = html! { (words::family(family)) @if learners > 1 { span.quiet { " × " (learners) } } };
         rows.bar(name, Pen::of(family), weight, None, &percent(weight));
     }
-    let reading = format!("A prediction combines the probabilities of {}.", counted(summary.members.len(), "learner"));
+    let (learners, time) = (counted(summary.members.len(), "learner"), words::latency(summary.predict_us));
+    let reading = format!("A prediction combines the probabilities of {learners}, and takes about {time}.");
     figure("Weight by family", reading, rows)
 }
 
