@@ -78,9 +78,10 @@ pub fn member(entry: &Entry, folds: Arc<[FoldModel]>) -> Member {
     Member { family: entry.gene.family, params: entry.gene.params.clone(), folds }
 }
 
-/// The same learner, serving with its first `count` models.
-pub fn with_folds(member: &Member, count: usize) -> Member {
-    let folds = if count < member.folds.len() { member.folds[..count].into() } else { member.folds.clone() };
+/// The same learner, serving with those of its models.
+pub fn with_folds(member: &Member, folds: &[usize]) -> Member {
+    let is_all = folds.len() == member.folds.len();
+    let folds = if is_all { member.folds.clone() } else { folds.iter().map(|&at| member.folds[at].clone()).collect() };
     Member { family: member.family, params: member.params.clone(), folds }
 }
 

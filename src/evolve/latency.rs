@@ -11,12 +11,12 @@ use rand::RngExt;
 use super::genes::Gene;
 use super::genome::Genome;
 use super::training::Archive;
-use super::{Params, SettingsError, assembly};
+use super::{Params, SettingsError};
 use crate::compute::{Seed, Stop};
 use crate::features::Encoder;
 use crate::learners::{FitError, Predictor};
 use crate::metrics::{Probabilities, Truth};
-use crate::model::{Combiner, FoldModel, Member, Weighting};
+use crate::model::{Combiner, FoldModel, Weighting};
 
 /// The room of a search without `max_predict_us`.
 pub const UNLIMITED: Duration = Duration::MAX;
@@ -57,7 +57,9 @@ pub fn out_of_reach(least: Duration, fixed: Duration) -> SettingsError {
 
 /// Of a learner that serves with `models`.
 pub fn price<'a>(models: impl IntoIterator<Item = &'a FoldModel>) -> Duration {
-    models.into_iter().map(FoldModel::row_cost).sum()
+    let mut models = models.into_iter();
+    let first = models.next().map(FoldModel::row_cost);
+    first.into_iter().chain(models.map(FoldModel::further_row_cost)).sum()
 }
 
 /// The most of a booster's first `rounds` that are within `room`, and at least one.
@@ -88,32 +90,5 @@ impl Archive {
             let [best, .., worst] = members.as_slice() else { return };
             genome.0.iter_mut().filter(|gene| *gene == worst).for_each(|gene| *gene = best.clone());
         }
-    }
-}
-
-/// Each of `members` keeps its `fewest` first folds, and what is then left of `budget` buys more.
-///
-/// The mean of k folds adds a variance of weight² / k to the ensemble's, so the next fold goes to the member
-/// for which it takes most off that for its cost.
-pub fn allot_folds(members: &[Member], weights: &[f32], fewest: usize, budget: Duration) -> Vec<Member> {
-    let with = |at: usize, folds: usize| {
-        let member = assembly::with_folds(&members[at], folds);
-        (member.row_cost(), member)
-    };
-    let offer = |at: usize, folds: usize| (folds <= members[at].folds.len()).then(|| with(at, folds));
-    let mut kept: Vec<_> = (0..members.len()).map(|at| with(at, fewest)).collect();
-    let mut offers: Vec<_> = (0..members.len()).map(|at| offer(at, fewest + 1)).collect();
-    loop {
-        let left = budget.saturating_sub(kept.iter().map(|(cost, _)| *cost).sum());
-        let worth = |at: usize| {
-            let (extra, folds) = (offers[at].as_ref()?.0.saturating_sub(kept[at].0), kept[at].1.folds.len() as f64);
-            let gain = f64::from(weights[at]).powi(2) / (folds * (folds + 1.0));
-            (extra <= left).then(|| (at, gain / (extra.as_nanos() + 1) as f64))
-        };
-        let Some((at, _)) = (0..members.len()).filter_map(worth).max_by(|a, b| a.1.total_cmp(&b.1)) else {
-            return kept.into_iter().map(|(_, member)| member).collect();
-        };
-        let next = offer(at, kept[at].1.folds.len() + 2);
-        kept[at] = std::mem::replace(&mut offers[at], next).expect("it was on offer");
     }
 }

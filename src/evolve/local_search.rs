@@ -35,7 +35,10 @@ pub fn improve(
                 .rev()
                 .find(|&at| !population[at].is_new)
                 .or(population.len().checked_sub(1))?;
-            population[at] = Individual::of(champion.genome.clone());
+            let mut genome = champion.genome.clone();
+            // On a new split its members have new prices.
+            judge.archive.shrink(&mut genome, judge.room);
+            population[at] = Individual::of(genome);
             Some(at)
         });
     let mut changed: Vec<_> = population

@@ -32,6 +32,7 @@ pub mod sweep;
 mod task;
 #[cfg(test)]
 mod tests;
+mod thinning;
 mod timing;
 mod training;
 mod winner;

@@ -14,14 +14,14 @@ use super::front::{self, Front, Point, Winner};
 use super::genes::Gene;
 use super::importance::{self, Allowance};
 use super::lab::Lab;
-use super::latency::{UNLIMITED, allot_folds};
 use super::records::{Records, Scored};
+use super::thinning::{TOLERATED_VARIANCE, thin};
 use super::training::{Entry, Split};
 use super::{SearchError, baselines};
 use crate::compute::Stop;
 use crate::learners::FitError;
 use crate::metrics::{Method, Probabilities};
-use crate::model::{HeldOut, Model};
+use crate::model::{Combiner, HeldOut, Model};
 
 /// The share of a time limit after which the front gets no more points.
 const LATEST_POINT: f64 = 0.97;
@@ -109,14 +109,11 @@ fn prepare(lab: &Lab, logistic: Option<&Entry>, blind: Option<Probabilities>) ->
     Ok((base, Exam { scoring, blind, rivals: rivals?, test }))
 }
 
-/// Its members serve with as many folds as `max_predict_us` allows.
 fn build_model(judge: &Judge, base: &Base, choice: &Choice, tuning: &Tuning) -> Result<Model, FitError> {
-    let split = &judge.archive.split;
     let entries: Vec<&Entry> = choice.shares.iter().map(|(gene, _)| judge.archive.entry(gene)).collect();
-    let mut ensemble = Ensemble::of(judge, &entries, judge.combiner(&choice.shares, &split.truth)?)?;
-    if judge.room < UNLIMITED {
-        let weights: Vec<f32> = (0..entries.len()).map(|at| ensemble.combiner.weight(at, entries.len())).collect();
-        ensemble.members = allot_folds(&ensemble.members, &weights, split.fewest_models(), judge.room);
-    }
-    Ok(base.model(ensemble, tuning))
+    let whole = Ensemble::of(judge, &entries, judge.combiner(&choice.shares, &judge.archive.split.truth)?)?;
+    let weights: Vec<f32> = (0..entries.len()).map(|at| whole.combiner.weight(at, entries.len())).collect();
+    // A network does not say how much it leans on each member.
+    let tolerated = if matches!(whole.combiner, Combiner::Network(_)) { 0.0 } else { TOLERATED_VARIANCE };
+    Ok(base.model(Ensemble { members: thin(&whole.members, &weights, tolerated, judge.room), ..whole }, tuning))
 }

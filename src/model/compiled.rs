@@ -76,7 +76,7 @@ impl Model {
     }
 
     /// `block` has the table's own features.
-    pub(super) fn predict_block(&self, block: RowBlock) -> Probabilities {
+    pub(crate) fn predict_block(&self, block: RowBlock) -> Probabilities {
         let Compiled { wiring, tables, members } = self.compiled();
         let block = wiring.complete(block, |key, block, groups| self.groups[tables[key]].look_up(block, groups));
         let members = zip(members, &self.members).map(|(served, member)| served.predict(&member.folds, &block));

@@ -97,7 +97,7 @@ impl Kit {
             return Ok(place);
         }
         let Models { folds, refit } = entry.models(judge)?;
-        let first = |count| assembly::with_folds(&assembly::member(entry, folds.clone()), count);
+        let first = |count| assembly::with_folds(&assembly::member(entry, folds.clone()), &Vec::from_iter(0..count));
         let (member, witness) = match refit {
             Some(refit) => (assembly::member(entry, refit), Some(first(1))),
             None => (first(judge.archive.split.fewest_models()), None),
@@ -150,7 +150,7 @@ impl Kit {
 
     /// On the rows of `table` that the first fold held out, by the models of that fold.
     fn importance(&self, plan: &Plan, tuning: &Tuning, replayed: &Predictions, table: &data::Table) -> Importance {
-        let first = |learner: &Learner| assembly::with_folds(learner.witness.as_ref().unwrap_or(&learner.member), 1);
+        let first = |learner: &Learner| assembly::with_folds(learner.witness.as_ref().unwrap_or(&learner.member), &[0]);
         let (model, scoring) = (self.assemble(plan, first, tuning), &self.exam.scoring);
         let (mut places, mut is_kept) = (self.first_fold.clone(), vec![false; table.rows()]);
         places.sort_unstable();

@@ -32,6 +32,6 @@ pub struct Point {
     /// How many fitted models the members serve with in all.
     pub fold_models: usize,
     /// The experiment's metric, `auc` and `log_loss`, estimated as a model's `evaluation` is when it has no test set:
-    /// out of fold, with the choice of members replayed and luck discounted. They never come from a test set.
+    /// out of fold, with the choice of members replayed. They never come from a test set.
     pub scores: BTreeMap<String, f64>,
 }

@@ -17,11 +17,12 @@ fn every_point_becomes_a_model_with_the_listed_cost_and_scores() {
     let variants = [
         (2, json!({"threshold": {"sensitivity": 0.9}})),
         (3, json!({"repeats": 2, "generations": 1})),
-        (2, json!({"preset": "classic", "ensemble_weighting_method": "de", "generations": 0})),
+        (2, json!({"preset": "classic", "ensemble_weighting_method": "de", "generations": 0, "population_size": 2})),
         (2, json!({"time_column": "noise", "generations": 1})),
     ];
-    for (classes, settings) in variants {
-        let csv = unlabelled(table(300, classes, 1));
+    for (classes, mut settings) in variants {
+        settings["learners"] = json!(["logistic", "naive_bayes", "decision_tree", "knn"]);
+        let csv = unlabelled(table(240, classes, 1));
         let (_, Outcome { model, front, .. }) = run(&csv, settings.clone());
         let metric = resolve(&csv, short(settings.clone())).unwrap().metric;
         let (own, cheaper) = front.points.split_last().unwrap();
@@ -37,7 +38,7 @@ fn every_point_becomes_a_model_with_the_listed_cost_and_scores() {
             }
             assert!(accuracy_on_new_rows(&model) > 0.6, "{settings}");
             let leading = &summary.importance.columns[0];
-            assert!(["a", "b", "twin"].contains(&leading.column.as_str()) && leading.increase.value > 0.0);
+            assert!(leading.column != "noise" && leading.increase.value > 0.03, "{settings}: {leading:?}");
         }
     }
 }
@@ -45,7 +46,8 @@ fn every_point_becomes_a_model_with_the_listed_cost_and_scores() {
 #[test]
 fn a_test_set_scores_a_saved_point_but_not_the_list() {
     let csv = table(400, 2, 2);
-    let (_, Outcome { front, held_out: own, .. }) = run(&csv, json!({"holdout_fraction": 0.25, "generations": 1}));
+    let (_, Outcome { front, held_out: own, .. }) =
+        run(&csv, json!({"holdout_fraction": 0.25, "generations": 0, "learners": ["logistic", "qda"]}));
     let (model, held_out) = saved(&front, 0, None);
     let (summary, predicted) = (model.summary(), predict(&model, &csv));
     assert_eq!((summary.evaluation.method, &held_out.rows), (Method::Holdout, &own.rows));

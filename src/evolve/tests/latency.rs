@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::*;
-use crate::evolve::latency::allot_folds;
+use crate::evolve::thinning::thin;
 use crate::model::Member;
 
 fn with(mut settings: Value, name: &str, value: impl Into<Value>) -> Value {
@@ -24,13 +24,13 @@ fn least_possible(csv: &str, settings: &Value) -> f64 {
 
 #[test]
 fn the_least_possible_limit_and_any_above_it_are_met_under_every_preset() {
-    let csv = table(160, 2, 1);
+    let csv = table(100, 2, 1);
     let variants = [
         json!({"preset": "auto"}),
-        json!({"preset": "auto", "metric": "mcc", "repeats": 2, "learners": ["gbdt", "logistic"]}),
-        json!({"preset": "classic", "mutpb": 0.6, "folds": 1}),
+        json!({"preset": "auto", "generations": 1, "metric": "mcc", "repeats": 2, "learners": ["gbdt", "logistic"]}),
+        json!({"preset": "classic", "mutpb": 0.6, "folds": 1, "population_size": 4}),
         json!({"preset": "classic", "ensemble_weighting_method": "ann", "population_size": 3, "generations": 0}),
-        json!({"preset": "classic", "resplit": "folds", "learners": ["random_forest", "naive_bayes"]}),
+        json!({"preset": "classic", "resplit": "folds", "population_size": 3, "learners": ["random_forest", "naive_bayes"]}),
         json!({"preset": "svm", "mutpb": 0.2}),
     ];
     for settings in variants {
@@ -71,13 +71,21 @@ fn a_learner_that_cannot_fit_is_given_up_after_its_first_fold() {
 }
 
 #[test]
-fn spare_time_buys_folds_for_the_weightier_member_first() {
-    let (_, Outcome { model, .. }) = run(&table(200, 2, 4), json!({"learners": ["naive_bayes"], "generations": 0}));
-    let (twins, each) = ([model.members[0].clone(), model.members[0].clone()], model.members[0].folds[0].row_cost());
-    let folds = |budget: Duration| {
-        let members = allot_folds(&twins, &[0.2, 0.8], 1, budget);
+fn folds_go_to_the_weightier_member_first_and_are_shared_out_evenly() {
+    let (_, Outcome { model, .. }) =
+        run(&table(200, 2, 4), json!({"learners": ["naive_bayes"], "ensemble_size": {"min": 1, "max": 1}}));
+    let member = &model.members[0];
+    let thinned = |weights: &[f32], tolerated: f64, budget: Duration| {
+        let members = thin(&vec![member.clone(); weights.len()], weights, tolerated, budget);
         assert!(members.iter().map(Member::row_cost).sum::<Duration>() <= budget);
-        members.iter().map(|member| member.folds.len()).collect::<Vec<_>>()
+        let place =
+            |fold| member.folds.iter().position(|own| rmp_serde::to_vec(own).ok() == rmp_serde::to_vec(fold).ok());
+        members.iter().map(|member| member.folds.iter().filter_map(place).collect()).collect::<Vec<Vec<_>>>()
     };
-    assert_eq!([folds(each * 2), folds(each.mul_f64(4.5)), folds(each * 100)], [[1, 1], [1, 3], [3, 3]]);
+    let (firsts, further) = (2 * member.folds[0].row_cost(), member.folds[1].further_row_cost());
+    assert_eq!(thinned(&[0.2, 0.8], 0.0, firsts), [[1], [0]]);
+    assert_eq!(thinned(&[0.2, 0.8], 0.0, firsts + further.mul_f64(1.5)), [vec![2], vec![0, 1]]);
+    assert_eq!(thinned(&[0.2, 0.8], 0.0, Duration::MAX), [[0, 1, 2], [0, 1, 2]]);
+    // 0.1² × (1 − 1/3) is within what is tolerated, and 0.9² × (1/2 − 1/3) is not.
+    assert_eq!(thinned(&[0.1, 0.9], 0.02, Duration::MAX), [vec![0], vec![0, 1, 2]]);
 }

@@ -2,6 +2,7 @@
 //! deadline finds whole learners rather than parts of many. The order of finishing changes nothing.
 
 use std::collections::BTreeSet;
+use std::iter::repeat_n;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
@@ -224,10 +225,10 @@ impl<'a> Batch<'a> {
             return;
         }
         // A booster is cut to size later. Any other learner shows on its first fold whether it can fit.
-        let (Hurdles { race, highest_price }, models) = (self.hurdles, self.split.fewest_models() as u32);
+        let (Hurdles { race, highest_price }, models) = (self.hurdles, self.split.fewest_models());
         let whole = done.first().filter(|fit| highest_price < UNLIMITED && fit.model.fitted.curve().is_empty());
         if let Some(price) =
-            whole.map(|fit| latency::price([&fit.model]) * models).filter(|&price| price > highest_price)
+            whole.map(|fit| latency::price(repeat_n(&fit.model, models))).filter(|&price| price > highest_price)
         {
             job.report.price = Some(price);
             return self.end(index, Ending::TooSlow);
