@@ -119,6 +119,23 @@ CREATE TABLE listings (
     PRIMARY KEY (experiment_id, name)
 );
 
+CREATE TABLE fronts (
+    id            TEXT COLLATE "C" NOT NULL PRIMARY KEY,
+    experiment_id TEXT COLLATE "C" NOT NULL UNIQUE REFERENCES experiments (id)
+);
+
+CREATE TABLE front_points (
+    id            TEXT COLLATE "C" NOT NULL PRIMARY KEY,
+    experiment_id TEXT COLLATE "C" NOT NULL REFERENCES experiments (id),
+    number        BIGINT NOT NULL,
+    point         TEXT NOT NULL,
+    front_id      TEXT COLLATE "C",
+    model_id      TEXT COLLATE "C" REFERENCES models (id) ON DELETE SET NULL
+);
+
+CREATE UNIQUE INDEX front_points_by_number ON front_points (experiment_id, number);
+CREATE INDEX front_points_by_model ON front_points (model_id);
+
 CREATE TABLE tokens (
     id         TEXT COLLATE "C" NOT NULL PRIMARY KEY,
     name       TEXT COLLATE "C" NOT NULL,

@@ -109,6 +109,24 @@ CREATE TABLE listings (
     PRIMARY KEY (experiment_id, name)
 );
 
+-- The file from which the points of an experiment's latency front are made into models.
+CREATE TABLE fronts (
+    id            TEXT NOT NULL PRIMARY KEY,
+    experiment_id TEXT NOT NULL UNIQUE REFERENCES experiments (id)
+);
+
+CREATE TABLE front_points (
+    id            TEXT   NOT NULL PRIMARY KEY,
+    experiment_id TEXT   NOT NULL REFERENCES experiments (id),
+    number        BIGINT NOT NULL, -- from 0, cheapest first
+    point         TEXT   NOT NULL, -- JSON
+    front_id      TEXT,            -- null for the experiment's own model
+    model_id      TEXT   REFERENCES models (id) ON DELETE SET NULL
+);
+
+CREATE UNIQUE INDEX front_points_by_number ON front_points (experiment_id, number);
+CREATE INDEX front_points_by_model ON front_points (model_id);
+
 -- A revoked token keeps its row: a server that has ever had a token stays closed.
 CREATE TABLE tokens (
     id         TEXT   NOT NULL PRIMARY KEY,

@@ -27,9 +27,12 @@ impl<S: Send + Sync> FromRequestParts<S> for PathId {
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
         let Path(text) = Path::<String>::from_request_parts(parts, state).await.map_err(Problem::bad_request)?;
-        let id = text.parse().map_err(|_| Problem::new(StatusCode::NOT_FOUND, format!("nothing has the id `{text}`")));
-        id.map(Self)
+        id_in_path(&text).map(Self)
     }
+}
+
+pub fn id_in_path(text: &str) -> Result<Id, Problem> {
+    text.parse().map_err(|_| Problem::new(StatusCode::NOT_FOUND, format!("nothing has the id `{text}`")))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -29,13 +29,15 @@ pub(super) enum Shelf {
     /// A model's held-out predictions, under the model's id.
     Predictions,
     Learners,
+    /// What the points of an experiment's latency front are made from.
+    Fronts,
     /// One file, whose name says which database the others belong to.
     Installation,
 }
 
 impl Shelf {
     /// All that hold users' data.
-    pub const ALL: &[Self] = &[Self::Datasets, Self::Models, Self::Predictions, Self::Learners];
+    pub const ALL: &[Self] = &[Self::Datasets, Self::Models, Self::Predictions, Self::Learners, Self::Fronts];
     /// Those that can have a file under a model's id.
     pub const OF_A_MODEL: &[Self] = &[Self::Models, Self::Predictions];
 
@@ -45,6 +47,7 @@ impl Shelf {
             Self::Models => "models",
             Self::Predictions => "predictions",
             Self::Learners => "learners",
+            Self::Fronts => "fronts",
             Self::Installation => "installation",
         }
     }
@@ -55,6 +58,7 @@ impl Shelf {
             Self::Datasets => "datasets",
             Self::Models | Self::Predictions => "models",
             Self::Learners => "stashed_learners",
+            Self::Fronts => "fronts",
             Self::Installation => "installation",
         }
     }

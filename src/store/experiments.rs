@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 
 use super::database::{Columns, Record, Transaction, locking, storable, to_json};
 use super::upkeep::even_on_a_full_disk;
-use super::{Id, Notice, Page, PageRequest, Result, Store, StoreError, checkpoints, events, queue};
+use super::{Id, Notice, Page, PageRequest, Result, Store, StoreError, checkpoints, events, fronts, queue};
 use crate::evolve::{Params, StopReason, Trial};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
@@ -254,7 +254,7 @@ impl Store {
         Ok(experiment)
     }
 
-    /// Deletes the record and its history. The model stays.
+    /// Deletes the record, its history and its front. Its models stay.
     pub async fn delete_experiment(&self, id: Id) -> Result<()> {
         let mut transaction = self.database.begin().await?;
         let Experiment { status, sweep_id, .. } = current(&mut transaction, id).await?;
@@ -264,8 +264,10 @@ impl Store {
         if !status.has_ended() {
             return Err(StoreError::Conflict(format!("the experiment is {status}; cancel it first")));
         }
+        let files = fronts::discard(&mut transaction, id).await?;
         sqlx::query("DELETE FROM experiments WHERE id = $1").bind(id).execute(&mut *transaction).await?;
         transaction.commit().await?;
+        self.remove_fronts(&files).await;
         self.forget_deleted().await
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::blobs::Shelf;
 use super::database::{Transaction, to_json};
+use super::fronts::{self, NewFront};
 use super::{
     FailedFits, Id, Listing, NewModel, Notice, Progress, Result, Status, Store, StoreError, checkpoints, events,
     experiments, queue,
@@ -42,6 +43,7 @@ impl Report {
 #[derive(Debug)]
 pub struct Success {
     model: NewModel,
+    front: NewFront,
     progress: String,
     notes: String,
     stop_reason: String,
@@ -57,6 +59,7 @@ impl Success {
         let summary = outcome.model.summary();
         Self {
             model: NewModel::of(&outcome.model).with_held_out(&outcome.held_out),
+            front: NewFront::of(&outcome.front),
             progress: to_json(progress),
             notes: to_json(&outcome.notes),
             stop_reason: to_json(&outcome.stop_reason),
@@ -122,14 +125,16 @@ impl Store {
         self.check_held(lease).await?;
         let store = |model| async move {
             self.write_model_file(&success.model, model).await?;
-            self.record_success(lease, success, model).await
+            self.with_front_file(&success.front, |file| self.record_success(lease, success, model, file)).await
         };
         self.with_new_files(Shelf::OF_A_MODEL, store).await.map(drop)
     }
 
-    async fn record_success(&self, lease: Lease, success: &Success, model: Id) -> Result<()> {
+    async fn record_success(&self, lease: Lease, success: &Success, model: Id, front_file: Option<Id>) -> Result<()> {
         let (mut transaction, _) = self.begin_under(lease).await?;
         success.model.insert(&mut transaction, model, Some(lease.experiment)).await?;
+        let earlier = fronts::discard(&mut transaction, lease.experiment).await?;
+        success.front.insert(&mut transaction, lease.experiment, front_file, model).await?;
         for (listing, items) in &success.listings {
             events::save_listing(&mut transaction, lease.experiment, *listing, items).await?;
         }
@@ -149,7 +154,9 @@ impl Store {
         let query = sqlx::query("UPDATE experiments SET model_id = $2 WHERE id = $1");
         query.bind(lease.experiment).bind(model).execute(&mut *transaction).await?;
         experiments::end(&mut transaction, lease.experiment, Status::Succeeded, None).await?;
-        self.commit_events(transaction, lease).await
+        self.commit_events(transaction, lease).await?;
+        self.remove_fronts(&earlier).await;
+        Ok(())
     }
 
     pub async fn fail(&self, lease: Lease, error: &str) -> Result<()> {

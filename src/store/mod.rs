@@ -14,6 +14,7 @@ mod events;
 mod experiments;
 #[cfg(test)]
 mod file_tests;
+mod fronts;
 mod id;
 mod installation;
 mod lapses;
@@ -48,6 +49,7 @@ pub use database::DatabaseUrl;
 pub use datasets::Dataset;
 pub use events::{Event, Follower, Listing, StatusChange};
 pub use experiments::{Experiment, FailedFits, Progress, Status};
+pub use fronts::FrontPoint;
 pub use id::Id;
 pub use leases::{Lease, Report, Success};
 pub use location::Location;

@@ -61,7 +61,7 @@ impl NewModel {
         Self { checksum: xxh3_64(&file).cast_signed(), file, predictions: None, summary: to_json(&model.summary()) }
     }
 
-    pub(super) fn with_held_out(self, held_out: &HeldOut) -> Self {
+    pub fn with_held_out(self, held_out: &HeldOut) -> Self {
         Self { predictions: Some(held_out.to_bytes()), ..self }
     }
 

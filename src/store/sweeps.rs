@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 
 use super::database::{Columns, Record, Transaction, locking, to_json};
 use super::upkeep::even_on_a_full_disk;
-use super::{Id, Notice, Page, PageRequest, Progress, Result, Status, Store, StoreError, events, queue};
+use super::{Id, Notice, Page, PageRequest, Progress, Result, Status, Store, StoreError, events, fronts, queue};
 use crate::evolve::sweep::{Design, Plan};
 use crate::metrics::Estimate;
 use crate::model::Makeup;
@@ -196,8 +196,10 @@ impl Store {
         if !status.has_ended() {
             return Err(StoreError::Conflict(format!("the sweep is {status}; cancel it first")));
         }
+        let files = fronts::discard(&mut transaction, id).await?;
         sqlx::query("DELETE FROM sweeps WHERE id = $1").bind(id).execute(&mut *transaction).await?;
         transaction.commit().await?;
+        self.remove_fronts(&files).await;
         self.forget_deleted().await
     }
 }

@@ -9,6 +9,7 @@ mod datasets;
 mod experiments;
 mod explanations;
 mod formats;
+mod front;
 mod health;
 mod idempotency;
 mod large_files;

@@ -86,9 +86,9 @@ async fn get_experiment(State(service): State<Service>, PathId(id): PathId) -> R
     Ok(Json(service.store.experiment(id).await?))
 }
 
-/// Delete an experiment and its history
+/// Delete an experiment, its history and its front
 ///
-/// Its model stays. 409 if it has not ended, or is part of a sweep.
+/// Its models stay. 409 if it has not ended, or is part of a sweep.
 #[utoipa::path(
     delete, path = "/v1/experiments/{id}", tag = "experiments", params(PathId),
     responses((status = NO_CONTENT, description = "Deleted")),

@@ -7,6 +7,7 @@ mod evaluate;
 mod events;
 mod experiments;
 mod explain;
+mod front;
 mod health;
 mod inference;
 mod invocations;
@@ -28,6 +29,7 @@ pub fn routes() -> OpenApiRouter<Service> {
         datasets::routes,
         experiments::routes,
         events::routes,
+        front::routes,
         sweeps::routes,
         models::routes,
         predict::routes,

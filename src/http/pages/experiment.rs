@@ -4,20 +4,22 @@ use axum::extract::State;
 use maud::{Markup, html};
 
 use super::layout::{Frame, Tab};
-use super::{history, parts};
+use super::{front, history, parts};
 use crate::evolve::{Generation, StopReason};
 use crate::http::extract::PathId;
 use crate::http::{Problem, Service};
 use crate::report::sections;
 use crate::report::words::{Measure, capitalised, count, counted, duration, prose, setting};
-use crate::store::{Experiment, ExperimentOverview, Status};
+use crate::store::{Experiment, ExperimentOverview, PageRequest, Status};
 
 /// About one for every two pixels of a plot.
 const PLOTTED_GENERATIONS: u32 = 200;
+const MOST_POINTS: usize = 20;
 
 pub async fn page(State(service): State<Service>, PathId(id): PathId) -> Result<Markup, Problem> {
     let overview = service.store.experiment_overview(id).await?;
     let generations = service.store.sampled_generations(id, PLOTTED_GENERATIONS).await?;
+    let front = service.store.front(id, &PageRequest { limit: MOST_POINTS, after: None }).await?.items;
     let (experiment, title) = (&overview.experiment, parts::experiment_title(&overview));
     let is_live = !experiment.status.has_ended();
     let content = html! {
@@ -25,6 +27,7 @@ pub async fn page(State(service): State<Service>, PathId(id): PathId) -> Result<
         section #progress .card data-part { @if is_live { (progress(&overview)) } @else { (outcome(&overview)) } }
         @if !is_live && experiment.sweep_id.is_none() && overview.dataset_name.is_some() { (continuation(&overview)) }
         #notes data-part hidden[notes(experiment).is_empty()] { (sections::notes(&notes(experiment))) }
+        @if !is_live { (front::card(&front, history::metric_of(&overview.settings))) }
         section #history .card data-part hidden[generations.is_empty()] { (plots(&overview, &generations)) }
         section.card { details { summary { "Settings" } (sections::settings(&overview.settings)) } }
     };
@@ -51,7 +54,7 @@ fn actions(overview: &ExperimentOverview) -> Markup {
             (parts::post_button("Finish now", &format!("/v1/experiments/{id}/finish"), None))
             (parts::post_button("Cancel", &format!("/v1/experiments/{id}/cancel"), Some("Stop this experiment and keep no model?")))
         } @else if sweep_id.is_none() {
-            (parts::delete_button("experiments", id, "Delete this experiment and its history? Its model stays."))
+            (parts::delete_button("experiments", id, "Delete this experiment, its history and the faster models that are not saved? Saved models stay."))
         }
     }
 }

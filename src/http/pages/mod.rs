@@ -6,6 +6,7 @@ mod comparison;
 mod dataset;
 mod experiment;
 mod fields;
+mod front;
 mod history;
 mod home;
 mod layout;

@@ -36,6 +36,16 @@ impl Axis {
         Self::stepped(title.into(), 0.0, most.max(1.0), round_step(most.max(MOST_STEPS)))
     }
 
+    /// For values that are given as their logarithms to base 10.
+    pub fn powers_of_ten(title: impl Into<String>, logarithms: impl IntoIterator<Item = f64>) -> Self {
+        let (low, high) = extent(logarithms);
+        let mut axis = Self::stepped(title.into(), low.floor(), high.ceil(), 1.0);
+        for (power, label) in &mut axis.ticks {
+            *label = tick_label(10_f64.powf(*power), 10_f64.powf(*power));
+        }
+        axis
+    }
+
     /// From 0% to 100%.
     pub fn shares(title: impl Into<String>) -> Self {
         Self::spanning(title, [0.0, 1.0]).in_percent()
@@ -130,6 +140,7 @@ mod tests {
         assert_eq!(labels(&Axis::covering("", [-0.3, 0.45])), ["−0.4", "−0.2", "0", "0.2", "0.4", "0.6"]);
         assert_eq!(labels(&Axis::counting("", 2000.0)), ["0", "500", "1,000", "1,500", "2,000"]);
         assert_eq!(labels(&Axis::counting("", 2.0)), ["0", "1", "2"]);
+        assert_eq!(labels(&Axis::powers_of_ten("", [-0.2, 2.5])), ["0.1", "1", "10", "100", "1,000"]);
         assert_eq!(labels(&Axis::shares("")), ["0%", "20%", "40%", "60%", "80%", "100%"]);
     }
 
