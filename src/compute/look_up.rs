@@ -17,9 +17,8 @@ vectorised! {
         let rows = Rows { places, factors, totals };
         match_target! {
             "x86_64+avx2" => match count {
-                // SAFETY: this version runs only where the processor has AVX2.
-                ..=16 => window(values, #[inline(always)] |table| rows.add(#[inline(always)] |places| unsafe { avx2::among_16(table, places) })),
-                17..=32 => window(values, #[inline(always)] |table| rows.add(#[inline(always)] |places| unsafe { avx2::among_32(table, places) })),
+                ..=16 => window(values, #[inline(always)] |table| rows.add(#[inline(always)] |places| avx2::among_16(table, places))),
+                17..=32 => window(values, #[inline(always)] |table| rows.add(#[inline(always)] |places| avx2::among_32(table, places))),
                 _ => rows.add_loaded(values),
             },
             _ => {
