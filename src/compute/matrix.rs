@@ -145,6 +145,9 @@ impl Task {
         while self.rows == 1 && self.b.across == 1 && self.columns >= 64 {
             self.take_columns(64).tile::<1, 64>(0);
         }
+        if self.rows == 1 && self.b.across == 1 && self.columns >= 32 {
+            self.take_columns(32).tile::<1, 32>(0);
+        }
         while self.columns > 16 {
             self.take_columns(N).panel::<N>();
         }

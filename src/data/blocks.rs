@@ -104,6 +104,11 @@ impl<'a> Blocks<'a> {
         Self { notes: table.notes.clone(), content: Content::One(Block { table, kept }) }
     }
 
+    /// The block of a file that has just one.
+    pub fn only(&self) -> Option<&Block> {
+        if let Content::One(block) = &self.content { Some(block) } else { None }
+    }
+
     /// What was assumed or left out, in the whole file.
     pub fn notes(&self) -> &[String] {
         &self.notes

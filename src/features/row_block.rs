@@ -28,6 +28,23 @@ impl RowBlock {
         Self::new(matrix.nrows(), transposed(matrix))
     }
 
+    /// The rows of `parts`, one part after another. Each has just so many `features`.
+    pub fn concatenate(mut parts: Vec<Self>, features: usize) -> Self {
+        if parts.len() == 1 {
+            return parts.swap_remove(0);
+        }
+        let rows = parts.iter().map(Self::rows).sum();
+        let (mut cells, mut first) = (vec![0.0; rows * features], 0);
+        for part in &parts {
+            for row in 0..part.rows {
+                let values = part.cells[row..].iter().step_by(part.rows);
+                cells[first + row..].iter_mut().step_by(rows).zip(values).for_each(|(cell, &value)| *cell = value);
+            }
+            first += part.rows;
+        }
+        Self::new(rows, cells)
+    }
+
     pub fn rows(&self) -> usize {
         self.rows
     }

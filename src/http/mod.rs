@@ -5,6 +5,7 @@ mod api;
 mod capacity;
 mod connections;
 mod extract;
+mod gathering;
 mod guard;
 mod idempotency;
 mod mirror;

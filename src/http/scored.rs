@@ -18,6 +18,8 @@ pub struct Scored<'a> {
     model: &'a Model,
     blocks: Blocks<'a>,
     kept: &'a [String],
+    /// Those of [`Scored::only_table`], if they were made elsewhere.
+    pub(super) predictions: Option<Predictions>,
 }
 
 impl<'a> Scored<'a> {
@@ -32,12 +34,17 @@ impl<'a> Scored<'a> {
         let width = model.schema().columns().len() + keep.names().len() + model.classes().len();
         let block_rows = (BLOCK_CELLS / width).clamp(4 * BLOCK_ROWS, MOST_BLOCK_ROWS).next_multiple_of(BLOCK_ROWS);
         let blocks = Blocks::read(source, options, limits, model.schema(), keep, block_rows)?;
-        Ok(Self { model, blocks, kept: keep.names() })
+        Ok(Self { model, blocks, kept: keep.names(), predictions: None })
     }
 
     /// `table` was read with the model's schema.
     pub(super) fn of(model: &'a Model, table: Table) -> Self {
-        Self { model, blocks: table.into(), kept: &[] }
+        Self { model, blocks: table.into(), kept: &[], predictions: None }
+    }
+
+    /// All the rows, if they are one block.
+    pub(super) fn only_table(&self) -> Option<&Table> {
+        self.blocks.only().map(|block| &block.table)
     }
 
     /// What was assumed or left out in reading the rows.
@@ -54,7 +61,10 @@ impl<'a> Scored<'a> {
     /// The outer error is the file's.
     fn each_row<E>(&self, mut visit: impl FnMut(Row) -> Result<(), E>) -> io::Result<Result<(), E>> {
         self.blocks.each(|block| {
-            let predictions = &self.model.predict(&block.table);
+            let predictions = match &self.predictions {
+                Some(predictions) => predictions,
+                None => &self.model.predict(&block.table),
+            };
             (0..block.table.rows()).try_for_each(|row| visit(Row { scored: self, block, predictions, row }))
         })
     }

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Span;
 
 use super::capacity::{Bounds, Capacity, Held};
+use super::gathering::Gatherings;
 use super::mirror::Mirror;
 use super::model_cache::ModelCache;
 use super::monitor::Monitor;
@@ -53,6 +54,7 @@ pub struct Shared {
     /// Ends event streams, which would otherwise hold the server open.
     pub(super) shutdown: CancellationToken,
     pub(super) models: Arc<ModelCache<Id, Model>>,
+    pub(super) gatherings: Arc<Gatherings>,
     /// By model and leader: the paired difference in their sweep's metric, if they have one.
     pub(super) differences: Arc<ModelCache<(Id, Id), Option<Estimate>>>,
 }
@@ -73,6 +75,7 @@ impl Service {
             limits,
             capacity: Arc::new(Capacity::new(bounds, memory.figures().budget)),
             monitor: Arc::default(),
+            gatherings: Arc::default(),
             shutdown,
             differences: Arc::new(ModelCache::new(DIFFERENCE_CACHE_BYTES)),
             models: Arc::new(ModelCache::new(memory.figures().model_cache)),

@@ -16,7 +16,7 @@ use crate::model::Model;
 use crate::store::Id;
 
 /// Handing work to a thread and back costs tens of microseconds. Work within these bounds does without that,
-/// and holds up other connections for about a millisecond at most.
+/// and holds up other connections for about a millisecond each.
 const BRIEF: Bulk = Bulk { bytes: 128 << 10, cells: 4096 };
 const BRIEF_TIME: Duration = Duration::from_millis(1);
 const BRIEF_ROWS: usize = 32;
@@ -67,27 +67,65 @@ impl<'a> Turn<'a> {
     }
 }
 
-/// Runs `work` on a body of this `bulk`, with the model that `name` stands for.
-pub async fn in_turn<T, F>(
-    service: &Service,
-    name: &str,
+/// The header that says which model answered.
+pub type Answerer = [(HeaderName, String); 1];
+
+/// The model that a request names, and the size of its body.
+pub struct Call<'a> {
+    service: &'a Service,
+    id: Id,
+    model: Arc<Model>,
     bulk: Bulk,
-    work: F,
-) -> Result<([(HeaderName, String); 1], T), Problem>
+}
+
+impl<'a> Call<'a> {
+    pub async fn new(service: &'a Service, name: &str, bulk: Bulk) -> Result<Self, Problem> {
+        let (id, model) = service.named_model(name).await?;
+        Ok(Self { service, id, model, bulk })
+    }
+
+    pub fn answerer(&self) -> Answerer {
+        [(MODEL_ID, self.id.to_string())]
+    }
+
+    /// The turn on its connection's own task, if the body may fit that.
+    pub fn brief(&self) -> Option<Turn<'_>> {
+        let limits =
+            brief_limits(&self.service.limits, self.model.row_cost()).filter(|_| self.bulk.is_within(BRIEF))?;
+        Some(Turn::new(self.service, self.id, &self.model, limits))
+    }
+
+    pub async fn on_threads<T, F>(self, work: F) -> Result<T, Problem>
+    where
+        T: Send + 'static,
+        F: Fn(&Turn<'_>) -> Result<T, Problem> + Send + Sync + 'static,
+    {
+        let (owned, Self { service, id, model, bulk }) = (self.service.clone(), self);
+        let attempt = Arc::new(move |limits: Limits| work(&Turn::new(&owned, id, &model, limits)));
+        let limits = service.limits.clone();
+        if bulk.is_within(SMALL) {
+            let (attempt, limits) = (attempt.clone(), SMALL.narrow(&limits));
+            let answer = service.compute(move || attempt(limits)).await?;
+            if has_fitted(&answer) {
+                return answer;
+            }
+        }
+        service.compute_batch(move || attempt(limits)).await?
+    }
+}
+
+/// Runs `work` on a body of this `bulk`, with the model that `name` stands for.
+pub async fn in_turn<T, F>(service: &Service, name: &str, bulk: Bulk, work: F) -> Result<(Answerer, T), Problem>
 where
     T: Send + 'static,
     F: Fn(&Turn<'_>) -> Result<T, Problem> + Send + Sync + 'static,
 {
-    let (id, model) = service.named_model(name).await?;
-    let brief = brief_limits(&service.limits, model.row_cost()).filter(|_| bulk.is_within(BRIEF));
-    let answer = match brief.map(|limits| work(&Turn::new(service, id, &model, limits))).filter(has_fitted) {
-        Some(answer) => answer,
-        None => {
-            let owned = service.clone();
-            on_threads(service, bulk, move |limits| work(&Turn::new(&owned, id, &model, limits))).await
-        }
-    };
-    Ok(([(MODEL_ID, id.to_string())], answer?))
+    let call = Call::new(service, name, bulk).await?;
+    let (answerer, brief) = (call.answerer(), call.brief().map(|turn| work(&turn)).filter(has_fitted));
+    match brief {
+        Some(answer) => Ok((answerer, answer?)),
+        None => Ok((answerer, call.on_threads(work).await?)),
+    }
 }
 
 /// None if even one row takes too long.
@@ -96,23 +134,8 @@ fn brief_limits(limits: &Limits, row_cost: Duration) -> Option<Limits> {
     (rows > 0).then(|| Limits { max_rows: limits.max_rows.min(rows), ..BRIEF.narrow(limits) })
 }
 
-async fn on_threads<T: Send + 'static>(
-    service: &Service,
-    bulk: Bulk,
-    attempt: impl Fn(Limits) -> Result<T, Problem> + Send + Sync + 'static,
-) -> Result<T, Problem> {
-    let (attempt, limits) = (Arc::new(attempt), service.limits.clone());
-    if bulk.is_within(SMALL) {
-        let (attempt, limits) = (attempt.clone(), SMALL.narrow(&limits));
-        let answer = service.compute(move || attempt(limits)).await?;
-        if has_fitted(&answer) {
-            return answer;
-        }
-    }
-    service.compute_batch(move || attempt(limits)).await?
-}
-
-fn has_fitted<T>(answer: &Result<T, Problem>) -> bool {
+/// Whether it was within the limits of the turn.
+pub fn has_fitted<T>(answer: &Result<T, Problem>) -> bool {
     !answer.as_ref().is_err_and(|problem| problem.status() == StatusCode::PAYLOAD_TOO_LARGE)
 }
 

@@ -34,7 +34,7 @@ pub use recalibration::Recalibration;
 pub use summary::{MemberSummary, Summary};
 
 use crate::data::{Schema, Table};
-use crate::features::{Encoder, GroupTable};
+use crate::features::{Encoder, GroupTable, RowBlock};
 use crate::learners::Damaged;
 pub use crate::metrics::Predictions;
 use crate::metrics::{DecisionRule, Evaluation, Probabilities};
@@ -110,6 +110,22 @@ impl Model {
             Probabilities::concatenate(&blocks, self.classes.len())
         };
         Predictions::new(probabilities, Cutoff::rule(self.cutoff))
+    }
+
+    /// A small table that was read with this model's schema, for [`Model::predict_together`].
+    pub fn encode(&self, table: &Table) -> RowBlock {
+        self.encoder.block(table, 0..table.rows())
+    }
+
+    /// Scores `parts` as one block on the calling thread, and gives the predictions of each.
+    pub fn predict_together(&self, parts: Vec<RowBlock>) -> Vec<Predictions> {
+        let lengths: Vec<usize> = parts.iter().map(RowBlock::rows).collect();
+        let block = RowBlock::concatenate(parts, self.encoder.origins().len());
+        let (all, mut rows) = (Predictions::new(self.predict_block(block), Cutoff::rule(self.cutoff)), 0..);
+        if lengths.len() == 1 {
+            return vec![all];
+        }
+        lengths.into_iter().map(|length| all.select(&Vec::from_iter(rows.by_ref().take(length)))).collect()
     }
 
     /// Equal blocks of whole vectors, as many for each thread if that is worth waking one for.

@@ -93,3 +93,19 @@ fn a_row_scores_the_same_alone_among_a_few_and_among_many() {
         }
     }
 }
+
+#[test]
+fn rows_that_arrive_together_each_get_the_answer_that_they_get_alone() {
+    let server = Server::start();
+    let (model, (header, rows)) = (server.train(), BIOPSIES.split_once('\n').unwrap());
+    let rows: Vec<&str> = rows.lines().collect();
+    // From one to three rows each.
+    let bodies: Vec<String> = (0..24).map(|at| format!("{header}\n{}", rows[7 * at..][..=at % 3].join("\n"))).collect();
+    let answer = |body: &String| server.predict(&model, body).answer(200);
+    let alone: Vec<Value> = bodies.iter().map(answer).collect();
+    std::thread::scope(|scope| {
+        for (body, alone) in bodies.iter().zip(&alone) {
+            scope.spawn(move || (0..40).for_each(|_| assert_eq!(answer(body), *alone)));
+        }
+    });
+}

@@ -13,8 +13,8 @@ use crate::data::{Keep, ReadOptions};
 use crate::http::extract::Format;
 use crate::http::naming::ModelName;
 use crate::http::scored::{Answer, Scored};
-use crate::http::spool::Reply;
-use crate::http::turn::in_turn;
+use crate::http::spool::{Received, Reply};
+use crate::http::turn::{Call, Turn, has_fitted};
 use crate::http::upload::{FileBytes, FileForm, Upload, query_part};
 use crate::http::{Problem, Service};
 
@@ -84,12 +84,43 @@ async fn predict(
     upload: Upload,
 ) -> Result<impl IntoResponse, Problem> {
     let body = upload.into_spool(&service).await?;
-    let answer = in_turn(&service, &name, body.bulk(), move |turn| {
-        let scored = Scored::new(turn.model, body.source(), &wanted.options, &turn.limits, &wanted.keep)?;
-        Reply::written(turn.service, body.bytes(), |reply| match format {
+    let call = Call::new(&service, &name, body.bulk()).await?;
+    let (answerer, asked) = (call.answerer(), Asked { body, wanted, format });
+    let brief = match call.brief() {
+        Some(turn) => Some(asked.answer_in_company(&turn).await).filter(has_fitted),
+        None => None,
+    };
+    let answer = match brief {
+        Some(answer) => answer,
+        None => call.on_threads(move |turn| asked.write(turn, &asked.read(turn)?)).await,
+    };
+    Ok(([(header::CONTENT_TYPE, format.media_type())], answerer, answer?))
+}
+
+struct Asked {
+    body: Received,
+    wanted: Wanted,
+    format: Format,
+}
+
+impl Asked {
+    fn read<'a>(&'a self, turn: &'a Turn<'_>) -> Result<Scored<'a>, Problem> {
+        Ok(Scored::new(turn.model, self.body.source(), &self.wanted.options, &turn.limits, &self.wanted.keep)?)
+    }
+
+    fn write(&self, turn: &Turn<'_>, scored: &Scored<'_>) -> Result<Reply, Problem> {
+        Reply::written(turn.service, self.body.bytes(), |reply| match self.format {
             Format::Json => scored.write_json(reply),
             Format::Csv => Ok(scored.write_csv(reply)?),
         })
-    });
-    Ok(([(header::CONTENT_TYPE, format.media_type())], answer.await?))
+    }
+
+    async fn answer_in_company(&self, turn: &Turn<'_>) -> Result<Reply, Problem> {
+        let mut scored = self.read(turn)?;
+        if let Some(table) = scored.only_table().filter(|table| table.rows() > 0) {
+            let predictions = turn.service.gatherings.predict(turn.id, turn.model, table).await?;
+            scored.predictions = Some(predictions);
+        }
+        self.write(turn, &scored)
+    }
 }
