@@ -21,6 +21,10 @@ use menagerie::metrics::Probabilities;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+/// The binary's own, so that time and memory are the product's.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const MOST_RUNS: usize = 5;
 const ENOUGH_SECONDS: f64 = 0.5;
 const BATCH_ROWS: usize = 256;

@@ -10,6 +10,10 @@ use menagerie::data::{Limits, ReadOptions, Result, Source, profile, read_as, rea
 use menagerie::features::Encoder;
 use serde_json::{Map, json};
 
+/// The binary's own, so that time and memory are the product's.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const REQUESTS: u32 = 2_000;
 
 fn main() -> Result<()> {

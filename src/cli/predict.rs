@@ -1,5 +1,6 @@
 //! `menagerie predict`: scores a table with a model's file, as the API would.
 
+use std::ffi::c_long;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -9,6 +10,8 @@ use super::{Reading, Result, console};
 use crate::data::{Keep, Source};
 use crate::http::scored::Scored;
 use crate::model::Model;
+
+const PURGE_DELAY_MS: c_long = 10;
 
 #[derive(Debug, Args)]
 pub struct Predict {
@@ -28,6 +31,8 @@ pub struct Predict {
 
 impl Predict {
     pub fn run(self) -> Result {
+        // By default the allocator keeps freed memory for seconds, so a longer file would reach a higher peak.
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
         let bytes = std::fs::read(&self.model).map_err(Fault::input(&self.model))?;
         let model = Model::from_bytes(&bytes).map_err(Fault::input(&self.model))?;
         super::require_file(&self.file)?;
