@@ -45,6 +45,10 @@ fn a_data_folder_of_each_version_answers_as_it_did_and_can_be_worked_in() {
         let predicted = server.predict(&model, &text(&recorded["rows"])).answer(200);
         assert!(contains(&predicted["predictions"], &recorded["predictions"]), "{predicted}");
         server.get(&format!("{model}/predictions")).expect(200);
+        let experiment =
+            recorded["answers"].as_object().unwrap().keys().find_map(|path| path.strip_suffix("/generations"));
+        let front = format!("{}/front", experiment.unwrap());
+        server.post(&format!("{front}/{}", text(&server.list(&front, 1)[0]["id"]))).expect(201);
         server.model_of(&server.submit(&recorded["settings"]));
     }
 }

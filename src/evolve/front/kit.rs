@@ -1,13 +1,13 @@
 //! What it takes to make a full model of a front's point, with no training and without the search or its model.
 //! Each learner is kept once, with only the fold models that a point serves with.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::data::{self, DataError, Limits, ReadOptions, Source};
+use crate::data::{self, DataError, Kind, Labelled, Limits, ReadOptions, Source};
 use crate::evolve::assembly::{self, Base, Ensemble};
 use crate::evolve::choice::Choice;
 use crate::evolve::estimate::{Replay, Tuning};
@@ -35,6 +35,8 @@ pub struct Kit {
     points: Vec<Plan>,
     /// The places among the scored rows of those that the first fold holds out.
     first_fold: Vec<u32>,
+    /// The kinds of column that the search was told to read the dataset with.
+    kinds: BTreeMap<String, Kind>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -63,8 +65,8 @@ pub(super) struct Pick {
 
 impl Kit {
     pub(super) fn new(judge: &Judge, base: Base, exam: Exam) -> Self {
-        let first_fold = judge.archive.split.folds[0].places.clone();
-        Self { base, exam, learners: Vec::new(), groups: Vec::new(), points: Vec::new(), first_fold }
+        let (first_fold, kinds) = (judge.archive.split.folds[0].places.clone(), judge.task.params.kinds());
+        Self { base, exam, learners: Vec::new(), groups: Vec::new(), points: Vec::new(), first_fold, kinds }
     }
 
     /// Adds a point that costs less than `dearest`, and gives its model, neither tuned nor evaluated.
@@ -137,8 +139,9 @@ impl Kit {
         model.notes.extend(notes.into_iter().flatten().map(str::to_owned));
         model.importance = match dataset {
             Some((source, options, limits)) => {
-                let table = data::read_as(source, options, limits, model.schema())?;
-                self.importance(plan, &tuning, &replayed, &table)
+                // As the search read it: prediction has other rules for which lines are rows.
+                let data = data::read_labelled(source, options, limits, &model.target, &self.kinds)?;
+                self.importance(plan, &tuning, &replayed, &data)
             }
             None => Importance {
                 columns: Vec::new(),
@@ -148,14 +151,15 @@ impl Kit {
         Ok(Some((model, held_out)))
     }
 
-    /// On the rows of `table` that the first fold held out, by the models of that fold.
-    fn importance(&self, plan: &Plan, tuning: &Tuning, replayed: &Predictions, table: &data::Table) -> Importance {
+    /// On the rows of `data` that the first fold held out, by the models of that fold.
+    fn importance(&self, plan: &Plan, tuning: &Tuning, replayed: &Predictions, data: &Labelled) -> Importance {
         let first = |learner: &Learner| assembly::with_folds(learner.witness.as_ref().unwrap_or(&learner.member), &[0]);
         let (model, scoring) = (self.assemble(plan, first, tuning), &self.exam.scoring);
-        let (mut places, mut is_kept) = (self.first_fold.clone(), vec![false; table.rows()]);
+        let mut places = self.first_fold.clone();
         places.sort_unstable();
-        places.iter().for_each(|&place| is_kept[scoring.rows[place as usize] as usize - 1] = true);
-        let frame = model.encoder.encode(&table.select(&is_kept));
+        let wanted: Vec<u32> = places.iter().map(|&place| scoring.rows[place as usize]).collect();
+        let is_kept: Vec<bool> = data.rows.iter().map(|row| wanted.binary_search(row).is_ok()).collect();
+        let frame = model.encoder.encode(&data.table.select(&is_kept));
         let widening = scoring.method.widening(&scoring.truth, replayed);
         importance::measure_apart(&model, &frame, &scoring.truth.select(&places), widening, scoring.seed)
     }

@@ -12,8 +12,9 @@ fn saved(front: &Front, number: usize, dataset: Option<&str>) -> (Model, HeldOut
 
 #[test]
 fn every_point_becomes_a_model_with_the_listed_cost_and_scores() {
-    // Rows without a label shift the places of those that are scored.
-    let unlabelled = |csv: String| csv.replacen("y\n", &format!("y\n{}", "0.5,0.5,red,0.5,1.0,,\n".repeat(7)), 1);
+    // Rows without a label, or with nothing in them, shift the places of those that are scored.
+    let unlabelled =
+        |csv: String| csv.replacen("y\n", &format!("y\n{},,,,,,\n", "0.5,0.5,red,0.5,1.0,,\n".repeat(7)), 1);
     let variants = [
         (2, json!({"threshold": {"sensitivity": 0.9}})),
         (3, json!({"repeats": 2, "generations": 1})),

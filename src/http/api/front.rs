@@ -78,7 +78,7 @@ async fn save(service: &Service, point: &FrontPoint) -> Result<Id, Problem> {
         found => Some(found?),
     };
     let (bytes, limits) = (store.front_file(file).await?, service.limits.clone());
-    let model = service.capacity.batches.run(move || {
+    let model = service.compute_batch(move || {
         let damaged =
             || Problem::internal(format!("the stored front of experiment `{experiment}` is missing or damaged"));
         let kit = bytes.and_then(|bytes| Kit::from_bytes(&bytes)).ok_or_else(damaged)?;
