@@ -37,7 +37,7 @@ spec:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
             failureThreshold: 6
-          # No traffic depends on this. It halts a rollout whose pods cannot reach the stores.
+          # No traffic depends on this. It halts a rollout whose pods cannot reach the database.
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             timeoutSeconds: 5
