@@ -21,9 +21,11 @@ FROM dependencies AS builder
 COPY examples/biopsy.json examples/breast-cancer.csv examples/
 COPY migrations migrations
 COPY src src
-# The usual release build, but for how it is linked: it takes from glibc only what it uses, and packs its relocations.
-RUN cargo rustc --release --locked --bin menagerie -- \
-    -C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs
+# The usual release build, but for how it is linked: it takes from glibc only what it uses, keeps one copy of
+# identical functions, and packs its relocations.
+RUN cargo rustc --release --locked --bin menagerie -- -C target-feature=+crt-static \
+    -C link-arg=-B"$(rustc --print target-libdir)/../bin/gcc-ld" -C link-arg=-fuse-ld=lld \
+    -C link-arg=-Wl,--icf=all,-z,pack-relative-relocs
 
 # The whole of the final image. Both sources of names are built into glibc; any other would need a shared library.
 RUN install -D --strip target/release/menagerie /image/usr/local/bin/menagerie \
