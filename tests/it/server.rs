@@ -79,7 +79,7 @@ impl Server {
     pub fn command(&self, arguments: &[&str]) -> Result<String, String> {
         let store = postgres::variables(&self.data());
         let output =
-            Command::new(BINARY).args(arguments).envs(variables).arg("--data-dir").arg(self.data()).output().unwrap();
+            Command::new(BINARY).args(arguments).envs(store).arg("--data-dir").arg(self.data()).output().unwrap();
         let [out, error] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         if output.status.success() { Ok(out.trim_end().to_owned()) } else { Err(error) }
     }
@@ -166,11 +166,13 @@ impl Server {
 
 fn spawn(folder: &Path, arguments: &[&str]) -> Process {
     let log = File::options().create(true).append(true).open(folder.join("log")).unwrap();
-    let store = postgres::variables(&folder.join("data"));
+    let mut variables = postgres::variables(&folder.join("data"));
     // The allocator would reserve a gigabyte at once, and a test's cap on memory counts what is reserved.
-    let variables = store.into_iter().chain([("MIMALLOC_ARENA_RESERVE", "32MiB".to_owned())]);
-    Process::start(Path::new(BINARY), &folder.join("data"), |command| command.args(arguments).envs(store).stderr(log))
-        .unwrap()
+    variables.push(("MIMALLOC_ARENA_RESERVE", "32MiB".to_owned()));
+    Process::start(Path::new(BINARY), &folder.join("data"), |command| {
+        command.args(arguments).envs(variables).stderr(log)
+    })
+    .unwrap()
 }
 
 pub trait Expect: Sized {
