@@ -84,9 +84,13 @@ fn a_deadline_leaves_only_learners_that_have_all_of_their_folds() {
     for preset in PRESETS {
         let settings =
             json!({"preset": preset, "time_limit_s": 0.15, "generations": null, "patience": null, "folds": 5});
-        let (_, outcome) = run_on(&table(1500, 2, 1), settings, 2);
-        assert_eq!(outcome.stop_reason, StopReason::TimeLimit);
-        assert!(outcome.model.members.iter().all(|member| member.folds.len() % 5 == 0));
+        let mut search = start(&table(1500, 2, 1), settings, 2, &Stop::default());
+        while search.step().unwrap().is_some() {}
+        // The winner is thinned, so its own members would not show it.
+        let judge = search.lab.judge();
+        let folds: Vec<_> = judge.archive.entries().map(|entry| entry.models(&judge).unwrap().folds.len()).collect();
+        assert!(!folds.is_empty() && folds.iter().all(|&count| count == 5), "{preset}: {folds:?}");
+        assert_eq!(search.finish().unwrap().stop_reason, StopReason::TimeLimit);
     }
 }
 
