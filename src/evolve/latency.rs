@@ -55,19 +55,12 @@ pub fn out_of_reach(least: Duration, fixed: Duration) -> SettingsError {
     SettingsError::new("max_predict_us", problem)
 }
 
-/// Of a learner that serves with `models`.
-pub fn price<'a>(models: impl IntoIterator<Item = &'a FoldModel>) -> Duration {
-    let mut models = models.into_iter();
-    let first = models.next().map(FoldModel::row_cost);
-    first.into_iter().chain(models.map(FoldModel::further_row_cost)).sum()
-}
-
 /// The most of a booster's first `rounds` that are within `room`, and at least one.
 pub fn rounds_within(booster: &FoldModel, rounds: usize, room: Duration) -> usize {
     let fits = |&rounds: &usize| {
         let mut cut = booster.clone();
         cut.fitted.truncate(rounds);
-        price([&cut]) <= room
+        cut.row_cost() <= room
     };
     if fits(&rounds) { rounds } else { Vec::from_iter(1..rounds).partition_point(fits).max(1) }
 }

@@ -37,6 +37,12 @@ impl FoldModel {
         Duration::from_nanos((self.inputs.row_cost()[1] + share * self.fitted.row_cost()) as u64)
     }
 
+    /// Of a learner that serves with all of `folds`.
+    pub fn joint_row_cost<'a>(folds: impl IntoIterator<Item = &'a Self>) -> Duration {
+        let mut folds = folds.into_iter();
+        folds.next().map(Self::row_cost).into_iter().chain(folds.map(Self::further_row_cost)).sum()
+    }
+
     /// `block` was completed by the wiring that gave `plug`.
     pub fn predict(&self, block: &RowBlock, plug: &Plug) -> Probabilities {
         self.undo_resampling(self.fitted.score(block.view(plug)))
@@ -67,8 +73,7 @@ pub struct Member {
 impl Member {
     /// About how long a row alone takes.
     pub fn row_cost(&self) -> Duration {
-        let further = self.folds.iter().skip(1).map(FoldModel::further_row_cost);
-        self.folds.first().map(FoldModel::row_cost).into_iter().chain(further).sum()
+        FoldModel::joint_row_cost(&*self.folds)
     }
 
     pub fn bytes(&self) -> usize {

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use super::{Split, batch};
 use crate::evolve::fitness::Judge;
 use crate::evolve::genes::Gene;
-use crate::evolve::latency;
 use crate::learners::FitError;
 use crate::metrics::{Metric, Probabilities};
 use crate::model::FoldModel;
@@ -80,7 +79,7 @@ impl Entry {
             predictions,
             read_by: read_by.into_iter().collect(),
             seconds: 0.0,
-            price: latency::price(&models.clone().serving()[..split.fewest_models()]),
+            price: FoldModel::joint_row_cost(&models.clone().serving()[..split.fewest_models()]),
             rounds: None,
             model_bytes: models.bytes(),
             models: Mutex::new(Some(models)),
