@@ -7,6 +7,8 @@ use serde::ser::{Error, SerializeSeq};
 use serde::{Serialize, Serializer};
 use utoipa::ToSchema;
 
+use super::Problem;
+use super::turn::Turn;
 use crate::data::{Block, Blocks, DataError, Keep, Limits, ReadOptions, Source, Table, spreadsheet_safe};
 use crate::model::{BLOCK_ROWS, Model, Predictions};
 
@@ -18,8 +20,8 @@ pub struct Scored<'a> {
     model: &'a Model,
     blocks: Blocks<'a>,
     kept: &'a [String],
-    /// Those of [`Scored::only_table`], if they were made elsewhere.
-    pub(super) predictions: Option<Predictions>,
+    /// Set by [`Scored::in_company`].
+    predictions: Option<Predictions>,
 }
 
 impl<'a> Scored<'a> {
@@ -42,9 +44,12 @@ impl<'a> Scored<'a> {
         Self { model, blocks: table.into(), kept: &[], predictions: None }
     }
 
-    /// All the rows, if they are one block.
-    pub(super) fn only_table(&self) -> Option<&Table> {
-        self.blocks.only().map(|block| &block.table)
+    /// Rows that are one block are scored now, so that they can share the work with other requests.
+    pub(super) async fn in_company(mut self, turn: &Turn<'_>) -> Result<Self, Problem> {
+        if let Some(block) = self.blocks.only() {
+            self.predictions = Some(turn.predict(&block.table).await?);
+        }
+        Ok(self)
     }
 
     /// What was assumed or left out in reading the rows.

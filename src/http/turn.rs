@@ -7,12 +7,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::{HeaderName, StatusCode};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use futures_util::FutureExt;
 
 use super::naming::MODEL_ID;
 use super::{Problem, Service};
-use crate::data::Limits;
-use crate::model::Model;
+use crate::data::{Limits, Table};
+use crate::model::{Model, Predictions};
 use crate::store::Id;
 
 /// Handing work to a thread and back costs tens of microseconds. Work within these bounds does without that,
@@ -51,81 +53,66 @@ impl Bulk {
     }
 }
 
+/// A request for predictions, in one of the protocols.
+pub trait Question: Send + Sync + 'static {
+    fn bulk(&self) -> Bulk;
+
+    /// It may wait for [`Turn::predict`], and for nothing else.
+    fn answer(&self, turn: &Turn<'_>) -> impl Future<Output = Result<Response, Problem>> + Send;
+}
+
 /// What a prediction has to work with.
 pub struct Turn<'a> {
     pub service: &'a Service,
     pub id: Id,
     pub model: &'a Model,
     pub limits: Limits,
+    is_brief: bool,
 }
 
 impl<'a> Turn<'a> {
     fn new(service: &'a Service, id: Id, model: &'a Model, mut limits: Limits) -> Self {
         // The probabilities are a table too.
         limits.max_rows = limits.max_rows.min(limits.max_cells / model.classes().len());
-        Self { service, id, model, limits }
-    }
-}
-
-/// The header that says which model answered.
-pub type Answerer = [(HeaderName, String); 1];
-
-/// The model that a request names, and the size of its body.
-pub struct Call<'a> {
-    service: &'a Service,
-    id: Id,
-    model: Arc<Model>,
-    bulk: Bulk,
-}
-
-impl<'a> Call<'a> {
-    pub async fn new(service: &'a Service, name: &str, bulk: Bulk) -> Result<Self, Problem> {
-        let (id, model) = service.named_model(name).await?;
-        Ok(Self { service, id, model, bulk })
+        Self { service, id, model, limits, is_brief: false }
     }
 
-    pub fn answerer(&self) -> Answerer {
-        [(MODEL_ID, self.id.to_string())]
-    }
-
-    /// The turn on its connection's own task, if the body may fit that.
-    pub fn brief(&self) -> Option<Turn<'_>> {
-        let limits =
-            brief_limits(&self.service.limits, self.model.row_cost()).filter(|_| self.bulk.is_within(BRIEF))?;
-        Some(Turn::new(self.service, self.id, &self.model, limits))
-    }
-
-    pub async fn on_threads<T, F>(self, work: F) -> Result<T, Problem>
-    where
-        T: Send + 'static,
-        F: Fn(&Turn<'_>) -> Result<T, Problem> + Send + Sync + 'static,
-    {
-        let (owned, Self { service, id, model, bulk }) = (self.service.clone(), self);
-        let attempt = Arc::new(move |limits: Limits| work(&Turn::new(&owned, id, &model, limits)));
-        let limits = service.limits.clone();
-        if bulk.is_within(SMALL) {
-            let (attempt, limits) = (attempt.clone(), SMALL.narrow(&limits));
-            let answer = service.compute(move || attempt(limits)).await?;
-            if has_fitted(&answer) {
-                return answer;
-            }
+    /// On a connection's own task, the rows are scored together with those of other requests.
+    pub async fn predict(&self, table: &Table) -> Result<Predictions, Problem> {
+        if self.is_brief && table.rows() > 0 {
+            return self.service.gatherings.predict(self.id, self.model, table).await;
         }
-        service.compute_batch(move || attempt(limits)).await?
+        Ok(self.model.predict(table))
     }
 }
 
-/// Runs `work` on a body of this `bulk`, with the model that `name` stands for.
-pub async fn in_turn<T, F>(service: &Service, name: &str, bulk: Bulk, work: F) -> Result<(Answerer, T), Problem>
-where
-    T: Send + 'static,
-    F: Fn(&Turn<'_>) -> Result<T, Problem> + Send + Sync + 'static,
-{
-    let call = Call::new(service, name, bulk).await?;
-    let (answerer, brief) = (call.answerer(), call.brief().map(|turn| work(&turn)).filter(has_fitted));
-    match brief {
-        Some(answer) => Ok((answerer, answer?)),
-        None => Ok((answerer, call.on_threads(work).await?)),
+/// Answers with the model that `name` stands for, and says in a header which that was.
+pub async fn in_turn(service: &Service, name: &str, question: impl Question) -> Result<Response, Problem> {
+    let (id, model) = service.named_model(name).await?;
+    let brief = match brief_limits(&service.limits, model.row_cost()).filter(|_| question.bulk().is_within(BRIEF)) {
+        Some(limits) => Some(question.answer(&Turn { is_brief: true, ..Turn::new(service, id, &model, limits) }).await),
+        None => None,
+    };
+    let answer = match brief.filter(has_fitted) {
+        Some(answer) => answer,
+        None => on_threads(service, id, model, question).await,
+    };
+    Ok(([(MODEL_ID, id.to_string())], answer?).into_response())
+}
+
+async fn on_threads(service: &Service, id: Id, model: Arc<Model>, question: impl Question) -> Result<Response, Problem> {
+    let (owned, bulk, limits) = (service.clone(), question.bulk(), service.limits.clone());
+    let attempt = Arc::new(move |limits| {
+        question.answer(&Turn::new(&owned, id, &model, limits)).now_or_never().expect("only a brief turn waits")
+    });
+    if bulk.is_within(SMALL) {
+        let (attempt, limits) = (attempt.clone(), SMALL.narrow(&limits));
+        let answer = service.compute(move || attempt(limits)).await?;
+        if has_fitted(&answer) {
+            return answer;
+        }
     }
+    service.compute_batch(move || attempt(limits)).await?
 }
 
 /// None if even one row takes too long.
@@ -135,7 +122,7 @@ fn brief_limits(limits: &Limits, row_cost: Duration) -> Option<Limits> {
 }
 
 /// Whether it was within the limits of the turn.
-pub fn has_fitted<T>(answer: &Result<T, Problem>) -> bool {
+fn has_fitted(answer: &Result<Response, Problem>) -> bool {
     !answer.as_ref().is_err_and(|problem| problem.status() == StatusCode::PAYLOAD_TOO_LARGE)
 }
 

@@ -2,7 +2,7 @@
 
 use axum::extract::{Query, State};
 use axum::http::{HeaderMap, header};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
@@ -11,12 +11,13 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::data::{Gathered, Given, Keep, ReadOptions, Source, Table};
+use crate::http::capacity::Held;
 use crate::http::extract::Format;
 use crate::http::naming::ModelName;
 use crate::http::python_json::{each_item, mended, parse};
 use crate::http::scored::{Records, Scored};
-use crate::http::spool::Reply;
-use crate::http::turn::{Bulk, Turn, in_turn};
+use crate::http::spool::{Received, Reply};
+use crate::http::turn::{Bulk, Question, Turn, in_turn};
 use crate::http::upload::Upload;
 use crate::http::{Problem, Service};
 
@@ -77,43 +78,76 @@ async fn invoke(
     Query(options): Query<ReadOptions>,
     headers: HeaderMap,
     upload: Upload,
-) -> Result<impl IntoResponse, Problem> {
+) -> Result<Response, Problem> {
     let kind = headers.get(header::CONTENT_TYPE).map(|kind| kind.as_bytes().to_ascii_lowercase()).unwrap_or_default();
-    let answer = if FILES.iter().any(|file| kind.starts_with(file.as_bytes())) {
-        let body = upload.into_spool(&service).await?;
-        in_turn(&service, &name, body.bulk(), move |turn| score_file(turn, body.source(), body.bytes(), &options))
-            .await?
+    let body = if FILES.iter().any(|file| kind.starts_with(file.as_bytes())) {
+        Body::File(upload.into_spool(&service).await?)
     } else {
-        let body = upload.into_memory().await?;
-        in_turn(&service, &name, Bulk::of(&body), move |turn| score_frame(turn, &mended(&body), &options)).await?
+        Body::Frame(upload.into_memory().await?)
     };
-    Ok(([(header::CONTENT_TYPE, Format::Json.media_type())], answer))
+    in_turn(&service, &name, Asked { body, options }).await
 }
 
-fn score_file(turn: &Turn, source: Source, on_disk: usize, options: &ReadOptions) -> Result<Reply, Problem> {
-    let keep = Keep::default();
-    let scored = Scored::new(turn.model, source, options, &turn.limits, &keep)?;
-    Reply::written(turn.service, on_disk, |reply| scored.write_records(reply))
+enum Body {
+    File(Received),
+    Frame(Held),
 }
 
-fn score_frame(turn: &Turn, json: &[u8], options: &ReadOptions) -> Result<Reply, Problem> {
-    if !json.trim_ascii_start().starts_with(b"{") {
-        return Err(Problem::bad_request("the body is not a JSON object; for CSV, send `Content-Type: text/csv`"));
+struct Asked {
+    body: Body,
+    options: ReadOptions,
+}
+
+impl Question for Asked {
+    fn bulk(&self) -> Bulk {
+        match &self.body {
+            Body::File(file) => file.bulk(),
+            Body::Frame(json) => Bulk::of(json),
+        }
     }
-    let Invocation { dataframe_split, dataframe_records, .. } = parse(json)?;
-    match (dataframe_split, dataframe_records) {
-        (Some(frame), None) => {
-            let scored = Scored::of(turn.model, frame.read(turn, options)?);
-            Reply::written(turn.service, 0, |reply| scored.write_records(reply))
-        }
-        (None, Some(records)) => {
-            let first = records.get().strip_prefix('[').map(str::trim_start);
-            if !first.is_some_and(|first| first.starts_with('{')) {
-                return Err(Problem::unprocessable("`dataframe_records` must be an array of one or more objects"));
+
+    async fn answer(&self, turn: &Turn<'_>) -> Result<Response, Problem> {
+        let json;
+        let keep = Keep::default();
+        let read = |source| Scored::new(turn.model, source, &self.options, &turn.limits, &keep);
+        let (scored, on_disk) = match &self.body {
+            Body::File(file) => (read(file.source())?, file.bytes()),
+            Body::Frame(body) => {
+                json = mended(body);
+                match Frame::parse(&json)? {
+                    Frame::Split(frame) => (Scored::of(turn.model, frame.read(turn, &self.options)?), 0),
+                    Frame::Records(records) => (read(Source::Bytes(records.get().as_bytes()))?, 0),
+                }
             }
-            score_file(turn, Source::Bytes(records.get().as_bytes()), 0, options)
+        };
+        let scored = scored.in_company(turn).await?;
+        let reply = Reply::written(turn.service, on_disk, |reply| scored.write_records(reply))?;
+        Ok(([(header::CONTENT_TYPE, Format::Json.media_type())], reply).into_response())
+    }
+}
+
+enum Frame<'a> {
+    Split(SplitFrame<'a>),
+    Records(&'a RawValue),
+}
+
+impl<'a> Frame<'a> {
+    fn parse(json: &'a [u8]) -> Result<Self, Problem> {
+        if !json.trim_ascii_start().starts_with(b"{") {
+            return Err(Problem::bad_request("the body is not a JSON object; for CSV, send `Content-Type: text/csv`"));
         }
-        _ => Err(Problem::unprocessable("the body must have one of `dataframe_split` and `dataframe_records`")),
+        let Invocation { dataframe_split, dataframe_records, .. } = parse(json)?;
+        match (dataframe_split, dataframe_records) {
+            (Some(frame), None) => Ok(Self::Split(frame)),
+            (None, Some(records)) => {
+                let first = records.get().strip_prefix('[').map(str::trim_start);
+                if !first.is_some_and(|first| first.starts_with('{')) {
+                    return Err(Problem::unprocessable("`dataframe_records` must be an array of one or more objects"));
+                }
+                Ok(Self::Records(records))
+            }
+            _ => Err(Problem::unprocessable("the body must have one of `dataframe_split` and `dataframe_records`")),
+        }
     }
 }
 

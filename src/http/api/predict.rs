@@ -3,7 +3,7 @@
 use axum::extract::{FromRequestParts, Query, State};
 use axum::http::header;
 use axum::http::request::Parts;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use utoipa::openapi::{ArrayBuilder, Object, ObjectBuilder, RefOr, Schema};
 use utoipa::{PartialSchema, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
@@ -14,7 +14,7 @@ use crate::http::extract::Format;
 use crate::http::naming::ModelName;
 use crate::http::scored::{Answer, Scored};
 use crate::http::spool::{Received, Reply};
-use crate::http::turn::{Call, Turn, has_fitted};
+use crate::http::turn::{Bulk, Question, Turn, in_turn};
 use crate::http::upload::{FileBytes, FileForm, Upload, query_part};
 use crate::http::{Problem, Service};
 
@@ -82,19 +82,9 @@ async fn predict(
     wanted: Wanted,
     format: Format,
     upload: Upload,
-) -> Result<impl IntoResponse, Problem> {
+) -> Result<Response, Problem> {
     let body = upload.into_spool(&service).await?;
-    let call = Call::new(&service, &name, body.bulk()).await?;
-    let (answerer, asked) = (call.answerer(), Asked { body, wanted, format });
-    let brief = match call.brief() {
-        Some(turn) => Some(asked.answer_in_company(&turn).await).filter(has_fitted),
-        None => None,
-    };
-    let answer = match brief {
-        Some(answer) => answer,
-        None => call.on_threads(move |turn| asked.write(turn, &asked.read(turn)?)).await,
-    };
-    Ok(([(header::CONTENT_TYPE, format.media_type())], answerer, answer?))
+    in_turn(&service, &name, Asked { body, wanted, format }).await
 }
 
 struct Asked {
@@ -103,24 +93,18 @@ struct Asked {
     format: Format,
 }
 
-impl Asked {
-    fn read<'a>(&'a self, turn: &'a Turn<'_>) -> Result<Scored<'a>, Problem> {
-        Ok(Scored::new(turn.model, self.body.source(), &self.wanted.options, &turn.limits, &self.wanted.keep)?)
+impl Question for Asked {
+    fn bulk(&self) -> Bulk {
+        self.body.bulk()
     }
 
-    fn write(&self, turn: &Turn<'_>, scored: &Scored<'_>) -> Result<Reply, Problem> {
-        Reply::written(turn.service, self.body.bytes(), |reply| match self.format {
+    async fn answer(&self, turn: &Turn<'_>) -> Result<Response, Problem> {
+        let Self { body, wanted: Wanted { options, keep }, format } = self;
+        let scored = Scored::new(turn.model, body.source(), options, &turn.limits, keep)?.in_company(turn).await?;
+        let reply = Reply::written(turn.service, body.bytes(), |reply| match format {
             Format::Json => scored.write_json(reply),
             Format::Csv => Ok(scored.write_csv(reply)?),
-        })
-    }
-
-    async fn answer_in_company(&self, turn: &Turn<'_>) -> Result<Reply, Problem> {
-        let mut scored = self.read(turn)?;
-        if let Some(table) = scored.only_table().filter(|table| table.rows() > 0) {
-            let predictions = turn.service.gatherings.predict(turn.id, turn.model, table).await?;
-            scored.predictions = Some(predictions);
-        }
-        self.write(turn, &scored)
+        })?;
+        Ok(([(header::CONTENT_TYPE, format.media_type())], reply).into_response())
     }
 }

@@ -7,7 +7,7 @@ mod response;
 use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, HeaderName, StatusCode, header};
-use axum::response::IntoResponse;
+use axum::response::Response;
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
@@ -15,9 +15,10 @@ use utoipa_axum::routes;
 
 use super::health;
 use crate::data::Kind;
+use crate::http::capacity::Held;
 use crate::http::naming::ModelName;
 use crate::http::python_json::{mended, parse};
-use crate::http::turn::{Bulk, in_turn};
+use crate::http::turn::{Bulk, Question, Turn, in_turn};
 use crate::http::upload::{FileBytes, Upload};
 use crate::http::{Problem, Service};
 use datatype::Datatype;
@@ -156,16 +157,29 @@ async fn infer(
     ModelName(name): ModelName,
     headers: HeaderMap,
     upload: Upload,
-) -> Result<impl IntoResponse, Problem> {
-    let (body, asked) = (upload.into_memory().await?, name.clone());
-    let answer = in_turn(&service, &name, Bulk::of(&body), move |turn| {
-        let (json, binary) = body.split_at(json_length(&headers, body.len())?);
+) -> Result<Response, Problem> {
+    let body = upload.into_memory().await?;
+    in_turn(&service, &name, Asked { model_name: name.clone(), headers, body }).await
+}
+
+struct Asked {
+    model_name: String,
+    headers: HeaderMap,
+    body: Held,
+}
+
+impl Question for Asked {
+    fn bulk(&self) -> Bulk {
+        Bulk::of(&self.body)
+    }
+
+    async fn answer(&self, turn: &Turn<'_>) -> Result<Response, Problem> {
+        let (json, binary) = self.body.split_at(json_length(&self.headers, self.body.len())?);
         let json = mended(json);
         let request: InferenceRequest = parse(&json)?;
-        let outputs = request.wanted_outputs(turn.model)?;
-        response::write(turn, &asked, &request, &outputs, &request.read(binary, turn)?)
-    });
-    answer.await
+        let (outputs, table) = (request.wanted_outputs(turn.model)?, request.read(binary, turn)?);
+        response::write(turn, &self.model_name, &request, &outputs, &table, &turn.predict(&table).await?)
+    }
 }
 
 fn json_length(headers: &HeaderMap, body_bytes: usize) -> Result<usize, Problem> {

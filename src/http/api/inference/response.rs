@@ -142,8 +142,8 @@ pub fn write(
     request: &InferenceRequest,
     wanted: &[Wanted],
     table: &Table,
+    predictions: &Predictions,
 ) -> Result<Response, Problem> {
-    let predictions = &turn.model.predict(table);
     let elements = |output| Elements { output, classes: turn.model.classes(), predictions };
     let outputs = wanted.iter().map(|&Wanted { ref name, output, is_binary }| OutputTensor {
         name,
