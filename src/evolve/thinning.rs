@@ -13,7 +13,8 @@ pub const TOLERATED_VARIANCE: f64 = 0.02;
 /// Their first folds are within it.
 pub fn thin(members: &[Member], weights: &[f32], tolerated: f64, budget: Duration) -> Vec<Member> {
     let counts = fold_counts(members, weights, tolerated, budget);
-    let cost = |at: usize, folds: &[usize]| FoldModel::joint_row_cost(folds.iter().map(|&fold| &members[at].folds[fold]));
+    let cost =
+        |at: usize, folds: &[usize]| FoldModel::joint_row_cost(folds.iter().map(|&fold| &members[at].folds[fold]));
     let mut taken: Vec<Vec<usize>> = counts.iter().map(|&count| (0..count).collect()).collect();
     let mut spent: Duration = taken.iter().enumerate().map(|(at, folds)| cost(at, folds)).sum();
     let mut heaviest_first: Vec<usize> = (0..members.len()).collect();

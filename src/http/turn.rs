@@ -100,7 +100,12 @@ pub async fn in_turn(service: &Service, name: &str, question: impl Question) -> 
     Ok(([(MODEL_ID, id.to_string())], answer?).into_response())
 }
 
-async fn on_threads(service: &Service, id: Id, model: Arc<Model>, question: impl Question) -> Result<Response, Problem> {
+async fn on_threads(
+    service: &Service,
+    id: Id,
+    model: Arc<Model>,
+    question: impl Question,
+) -> Result<Response, Problem> {
     let (owned, bulk, limits) = (service.clone(), question.bulk(), service.limits.clone());
     let attempt = Arc::new(move |limits| {
         question.answer(&Turn::new(&owned, id, &model, limits)).now_or_never().expect("only a brief turn waits")

@@ -227,8 +227,9 @@ impl<'a> Batch<'a> {
         // A booster is cut to size later. Any other learner shows on its first fold whether it can fit.
         let (Hurdles { race, highest_price }, models) = (self.hurdles, self.split.fewest_models());
         let whole = done.first().filter(|fit| highest_price < UNLIMITED && fit.model.fitted.curve().is_empty());
-        if let Some(price) =
-            whole.map(|fit| FoldModel::joint_row_cost(repeat_n(&fit.model, models))).filter(|&price| price > highest_price)
+        if let Some(price) = whole
+            .map(|fit| FoldModel::joint_row_cost(repeat_n(&fit.model, models)))
+            .filter(|&price| price > highest_price)
         {
             job.report.price = Some(price);
             return self.end(index, Ending::TooSlow);
