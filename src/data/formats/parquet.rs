@@ -109,7 +109,7 @@ impl Column<'_> {
         let field = self.field;
         match reader {
             ColumnReader::BoolColumnReader(reader) => self.read(reader, rows, |value, out| put(out, value)),
-            ColumnReader::FloatColumnReader(reader) => self.read(reader, rows, |&value, out| float(out, value.into())),
+            ColumnReader::FloatColumnReader(reader) => self.read(reader, rows, |&value, out| float(out, value)),
             ColumnReader::DoubleColumnReader(reader) => self.read(reader, rows, |&value, out| float(out, value)),
             ColumnReader::Int32ColumnReader(reader) => {
                 self.read(reader, rows, |&value, out| integer(out, field, value.into(), (value as u32).into()))
@@ -180,8 +180,9 @@ fn number(out: &mut String, value: impl Display) -> Spelled {
     Spelled::Number
 }
 
-fn float(out: &mut String, value: f64) -> Spelled {
-    if value.is_nan() { Spelled::Text } else { number(out, value) }
+/// A single-precision 0.1 is spelled `0.1`, as it would be in any other format.
+fn float(out: &mut String, value: impl Display + Into<f64> + Copy) -> Spelled {
+    if value.into().is_nan() { Spelled::Text } else { number(out, value) }
 }
 
 fn moment(out: &mut String, seconds: f64) -> Spelled {
@@ -218,7 +219,7 @@ fn binary(out: &mut String, field: &ColumnDescriptor, bytes: &[u8]) -> Spelled {
             let unscaled = rest.iter().fold(f64::from(*first as i8), |sum, &byte| sum * 256.0 + f64::from(byte));
             float(out, unscaled / 10f64.powi(field.type_scale()))
         }
-        (_, Some(LogicalType::Float16), &[low, high]) => float(out, half::f16::from_le_bytes([low, high]).into()),
+        (_, Some(LogicalType::Float16), &[low, high]) => float(out, half::f16::from_le_bytes([low, high]).to_f32()),
         _ => match std::str::from_utf8(bytes) {
             Ok(text) => put(out, text),
             Err(_) => put(out, bytes.escape_ascii()),
