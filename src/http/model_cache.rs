@@ -39,9 +39,6 @@ impl<K: Copy + Eq + Hash, V> ModelCache<K, V> {
     pub async fn get<E>(&self, key: K, load: impl Future<Output = Result<(V, usize), E>>) -> Result<Arc<V>, E> {
         // The slot is entered before the load starts, so a `remove` during the load also removes what it brings.
         let slot = self.slot(key);
-        if let Some((value, _)) = slot.get() {
-            return Ok(value.clone());
-        }
         match slot.get_or_try_init(|| async { load.await.map(|(value, bytes)| (Arc::new(value), bytes)) }).await {
             Ok((value, _)) => {
                 self.trim(key);
@@ -52,6 +49,11 @@ impl<K: Copy + Eq + Hash, V> ModelCache<K, V> {
                 Err(error)
             }
         }
+    }
+
+    /// The value of `key`, if it needs no loading.
+    pub fn loaded(&self, key: K) -> Option<Arc<V>> {
+        self.slot(key).get().map(|(value, _)| value.clone())
     }
 
     pub fn bytes(&self) -> usize {

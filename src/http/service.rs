@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
-use tracing::Span;
+use tracing::{Instrument, Span};
 
 use super::capacity::{Bounds, Capacity, Held};
 use super::gathering::Gatherings;
@@ -174,8 +174,17 @@ impl Service {
         }
     }
 
-    /// A model that is in the cache costs no query.
+    /// A model that is in the cache costs no query. Any other is loaded by a task of its own: clients that each hang
+    /// up sooner than a load takes would otherwise start it again for ever.
     pub async fn model(&self, id: Id) -> Result<Arc<Model>, Problem> {
+        if let Some(model) = self.models.loaded(id) {
+            return Ok(model);
+        }
+        let service = self.clone();
+        tokio::spawn(async move { service.load_model(id).await }.in_current_span()).await?
+    }
+
+    async fn load_model(&self, id: Id) -> Result<Arc<Model>, Problem> {
         let load = async {
             let file = tokio::fs::read(self.store.model_file(id).await?).await?;
             let model = spawn_blocking(move || Model::from_bytes(&file)).await?;
