@@ -128,6 +128,10 @@ impl Limits {
     pub fn check_shape(&self, rows: usize, columns: usize) -> Result<()> {
         within(columns as u64, self.max_columns as u64, "columns", "max-columns")?;
         within(rows as u64, self.max_rows as u64, "rows", "max-rows")?;
+        self.check_cells(rows, columns)
+    }
+
+    pub fn check_cells(&self, rows: usize, columns: usize) -> Result<()> {
         within(rows.saturating_mul(columns) as u64, self.max_cells as u64, "cells", "max-cells")
     }
 

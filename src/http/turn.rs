@@ -25,6 +25,8 @@ const BRIEF_ROWS: usize = 32;
 
 /// A table that is larger than this, or that has more probabilities than these cells, is a batch.
 const SMALL: Bulk = Bulk { bytes: 16 << 20, cells: 1_000_000 };
+/// So is one whose rows would take longer than this one by one. In blocks they take about a sixth as long.
+const SMALL_TIME: Duration = Duration::from_secs(2);
 
 /// The size of a body. Its cells are a guess, which only saves trying it where it will not fit.
 #[derive(Clone, Copy, Default)]
@@ -71,14 +73,10 @@ pub struct Turn<'a> {
 }
 
 impl<'a> Turn<'a> {
-    fn new(service: &'a Service, id: Id, model: &'a Model, mut limits: Limits) -> Self {
-        // The probabilities are a table too.
-        limits.max_rows = limits.max_rows.min(limits.max_cells / model.classes().len());
-        Self { service, id, model, limits, is_brief: false }
-    }
-
     /// On a connection's own task, the rows are scored together with those of other requests.
     pub async fn predict(&self, table: &Table) -> Result<Predictions, Problem> {
+        // The probabilities are a table too.
+        self.limits.check_cells(table.rows(), self.model.classes().len())?;
         if self.is_brief && table.rows() > 0 {
             return self.service.gatherings.predict(self.id, self.model, table).await;
         }
@@ -90,7 +88,7 @@ impl<'a> Turn<'a> {
 pub async fn in_turn(service: &Service, name: &str, question: impl Question) -> Result<Response, Problem> {
     let (id, model) = service.named_model(name).await?;
     let brief = match brief_limits(&service.limits, model.row_cost()).filter(|_| question.bulk().is_within(BRIEF)) {
-        Some(limits) => Some(question.answer(&Turn { is_brief: true, ..Turn::new(service, id, &model, limits) }).await),
+        Some(limits) => Some(question.answer(&Turn { service, id, model: &model, limits, is_brief: true }).await),
         None => None,
     };
     let answer = match brief.filter(has_fitted) {
@@ -107,11 +105,13 @@ async fn on_threads(
     question: impl Question,
 ) -> Result<Response, Problem> {
     let (owned, bulk, limits) = (service.clone(), question.bulk(), service.limits.clone());
+    let small = small_bulk(model.row_cost(), model.schema().columns().len());
     let attempt = Arc::new(move |limits| {
-        question.answer(&Turn::new(&owned, id, &model, limits)).now_or_never().expect("only a brief turn waits")
+        let turn = Turn { service: &owned, id, model: &model, limits, is_brief: false };
+        question.answer(&turn).now_or_never().expect("only a brief turn waits")
     });
-    if bulk.is_within(SMALL) {
-        let (attempt, limits) = (attempt.clone(), SMALL.narrow(&limits));
+    if bulk.is_within(small) {
+        let (attempt, limits) = (attempt.clone(), small.narrow(&limits));
         let answer = service.compute(move || attempt(limits)).await?;
         if has_fitted(&answer) {
             return answer;
@@ -124,6 +124,11 @@ async fn on_threads(
 fn brief_limits(limits: &Limits, row_cost: Duration) -> Option<Limits> {
     let rows = (BRIEF_TIME.div_duration_f32(row_cost) as usize).min(BRIEF_ROWS);
     (rows > 0).then(|| Limits { max_rows: limits.max_rows.min(rows), ..BRIEF.narrow(limits) })
+}
+
+fn small_bulk(row_cost: Duration, columns: usize) -> Bulk {
+    let cells = (SMALL_TIME.div_duration_f32(row_cost) as usize).saturating_mul(columns);
+    Bulk { cells: cells.clamp(BRIEF.cells, SMALL.cells), ..SMALL }
 }
 
 /// Whether it was within the limits of the turn.
@@ -140,5 +145,11 @@ mod tests {
         let limits = Limits { max_rows: 20, ..Limits::default() };
         let rows = |micros| brief_limits(&limits, Duration::from_micros(micros)).map(|brief| brief.max_rows);
         assert_eq!([0, 300, 2000].map(rows), [Some(20), Some(3), None]);
+    }
+
+    #[test]
+    fn fewer_rows_of_a_costlier_model_make_a_batch() {
+        let cells = |micros| small_bulk(Duration::from_micros(micros), 10).cells;
+        assert_eq!([0, 125, 1_000_000].map(cells).map(|cells| cells.div_ceil(100)), [10_000, 1600, 41]);
     }
 }
