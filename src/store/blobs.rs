@@ -193,7 +193,7 @@ impl Blobs {
     }
 
     /// A server that is starting, or a share that is not mounted, denies every file. That is an outage, not a loss.
-    async fn absent<T>(&self) -> Result<Option<T>> {
+    pub async fn absent<T>(&self) -> Result<Option<T>> {
         if self.is_bare(Shelf::Installation).await? {
             return Err(StoreError::Storage(format!("{} shows none of this installation's files", self.place)));
         }

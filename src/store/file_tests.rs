@@ -102,6 +102,10 @@ async fn a_changed_or_missing_file_is_damage_but_a_place_that_shows_nothing_is_a
         assert!(matches!(fault().await, StoreError::DamagedFile { .. }));
         store.blobs.remove(Shelf::Installation, store.check_paired().await.unwrap()).await.unwrap();
         assert!(fault().await.may_pass());
+        if let Some(root) = &store.blobs.root {
+            std::fs::create_dir(root.join("datasets").join(id.to_string())).unwrap();
+            assert!(fault().await.may_pass(), "a file that cannot be read is no more lost than one that is absent");
+        }
     }
 }
 

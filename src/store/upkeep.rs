@@ -45,7 +45,7 @@ impl Store {
             Ok(Some(file)) => return Ok(file),
             Ok(None) => StoreError::DamagedFile { kind, id },
             Err(StoreError::Io(error)) if self.blobs.root.is_some() && is_damage(&error) => {
-                StoreError::DamagedFile { kind, id }
+                self.blobs.absent::<()>().await.err().unwrap_or(StoreError::DamagedFile { kind, id })
             }
             Err(error) => error,
         };
