@@ -41,9 +41,9 @@ impl Default for Notices {
 }
 
 impl Notices {
-    pub fn relayed(pool: PgPool) -> Self {
+    pub fn relayed(new_pool: impl Fn() -> PgPool + Send + 'static) -> Self {
         let local = Self::default().local;
-        Self { relay: Some(Relay::start(pool, local.clone())), local }
+        Self { relay: Some(Relay::start(new_pool, local.clone())), local }
     }
 
     pub fn send(&self, notice: Notice) {

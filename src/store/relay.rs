@@ -37,10 +37,10 @@ pub(super) struct Relay {
 
 impl Relay {
     /// What other processes send comes out on `local`.
-    pub fn start(pool: PgPool, local: broadcast::Sender<Notice>) -> Self {
+    pub fn start(new_pool: impl Fn() -> PgPool + Send + 'static, local: broadcast::Sender<Notice>) -> Self {
         let (outgoing, waiting) = mpsc::channel(BACKLOG);
-        let carrier = Carrier { id: Id::fresh(), pool, local, waiting, followed: HashMap::new() };
-        Self { outgoing, task: Arc::new(AbortOnDropHandle::new(tokio::spawn(carrier.run()))) }
+        let carrier = Carrier { id: Id::fresh(), local, waiting, followed: HashMap::new() };
+        Self { outgoing, task: Arc::new(AbortOnDropHandle::new(tokio::spawn(carrier.run(new_pool)))) }
     }
 
     /// Never waits: a notice that finds the backlog full is lost.
@@ -56,23 +56,23 @@ impl Relay {
 struct Carrier {
     /// Marks its own messages, which come back to it too.
     id: Id,
-    pool: PgPool,
     local: broadcast::Sender<Notice>,
     waiting: mpsc::Receiver<Notice>,
     followed: HashMap<Id, Instant>,
 }
 
 impl Carrier {
-    async fn run(mut self) {
-        while let Err(error) = self.carry().await {
+    /// A connection to a server that has vanished never returns to its pool, so each has a pool of its own.
+    async fn run(mut self, new_pool: impl Fn() -> PgPool) {
+        while let Err(error) = self.carry(new_pool()).await {
             tracing::warn!(%error, "notices from other processes are interrupted; polling goes on");
             sleep(RETRY).await;
         }
     }
 
     /// Until the connection fails, or the store is dropped.
-    async fn carry(&mut self) -> sqlx::Result<()> {
-        let mut listener = PgListener::connect_with(&self.pool).await?;
+    async fn carry(&mut self, pool: PgPool) -> sqlx::Result<()> {
+        let mut listener = PgListener::connect_with(&pool).await?;
         listener.listen(CHANNEL).await?;
         let mut batch = Vec::new();
         loop {

@@ -1,11 +1,12 @@
 //! What is particular to PostgreSQL: its URL, the settings of a connection, and its error codes.
 
-use std::fmt;
 use std::time::Duration;
+use std::{fmt, io};
 
 use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
 use sqlx::postgres::{PgConnectOptions, PgDatabaseError, PgPoolOptions};
-use sqlx::{ConnectOptions, PgPool};
+use sqlx::{ConnectOptions, Connection, PgPool};
+use tokio::time::timeout;
 use url::Url;
 
 use super::{Database, Engine, Result, Schema, StoreError};
@@ -78,10 +79,10 @@ impl DatabaseUrl {
         ))
     }
 
-    /// One connection, which is not made until it is asked for.
-    pub(in crate::store) fn for_listening(&self) -> Result<PgPool> {
-        let pool = PgPoolOptions::new().max_connections(1).acquire_timeout(PATIENCE);
-        Ok(pool.connect_lazy_with(PgConnectOptions::from_url(&self.checked()?)?))
+    /// Makes pools of one connection, which is not opened until it is asked for.
+    pub(in crate::store) fn for_listening(&self) -> Result<impl Fn() -> PgPool + Send + 'static + use<>> {
+        let options = PgConnectOptions::from_url(&self.checked()?)?;
+        Ok(move || PgPoolOptions::new().max_connections(1).acquire_timeout(PATIENCE).connect_lazy_with(options.clone()))
     }
 }
 
@@ -92,6 +93,12 @@ impl Database {
         let options = AnyConnectOptions::from_url(&url.checked()?)?;
         let pool = |size| {
             let pool = AnyPoolOptions::new().max_connections(size).acquire_timeout(PATIENCE);
+            // sqlx's own test of a returned connection has no time limit, and holds its place in the pool meanwhile.
+            let pool = pool.after_release(|connection, _| {
+                Box::pin(
+                    async move { timeout(PATIENCE, connection.ping()).await.map_err(io::Error::from)?.map(|()| true) },
+                )
+            });
             pool.idle_timeout(Duration::from_secs(60)).after_connect(|connection, _| {
                 Box::pin(async move { sqlx::Executor::execute(connection, SETTINGS).await.map(drop) })
             })
