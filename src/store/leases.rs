@@ -3,6 +3,8 @@
 
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
+
 use super::blobs::Shelf;
 use super::database::{Transaction, to_json};
 use super::fronts::{self, NewFront};
@@ -93,8 +95,8 @@ impl Store {
     /// For before a file is written. Only the commit of its record, under the lease, makes the file count.
     pub(super) async fn check_held(&self, lease: Lease) -> Result<()> {
         let query = sqlx::query("SELECT 1 FROM experiments WHERE id = $1 AND attempt = $2 AND status = 'running'");
-        let held = query.bind(lease.experiment).bind(lease.attempt).fetch_optional(self.database.reader()).await?;
-        held.map(drop).ok_or(StoreError::LeaseLost)
+        let held = query.bind(lease.experiment).bind(lease.attempt).fetch_optional(self.database.reader());
+        self.in_time(held.err_into()).await?.map(drop).ok_or(StoreError::LeaseLost)
     }
 
     async fn commit_events(&self, transaction: Transaction, lease: Lease) -> Result<()> {
@@ -125,7 +127,8 @@ impl Store {
         self.check_held(lease).await?;
         let store = |model| async move {
             self.write_model_file(&success.model, model).await?;
-            self.with_front_file(&success.front, |file| self.record_success(lease, success, model, file)).await
+            self.with_front_file(&success.front, |file| self.in_time(self.record_success(lease, success, model, file)))
+                .await
         };
         self.with_new_files(Shelf::OF_A_MODEL, store).await.map(drop)
     }

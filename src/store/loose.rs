@@ -40,16 +40,21 @@ impl Store {
     where
         F: Future<Output = Result<()>>,
     {
-        let (id, mut transaction) = (Id::fresh(), self.database.begin_concurrent().await?);
-        note(&mut transaction, shelves, id, false).await?;
-        transaction.commit().await?;
+        let id = Id::fresh();
+        self.in_time(self.announce(shelves, id)).await?;
         let stored = store(id).await;
         if stored.is_err()
-            && let Ok(false) = self.is_recorded(shelves[0], id).await
+            && let Ok(false) = self.in_time(self.is_recorded(shelves[0], id)).await
         {
             self.remove_discarded(shelves, &[id]).await;
         }
         stored.map(|()| id)
+    }
+
+    async fn announce(&self, shelves: &[Shelf], id: Id) -> Result<()> {
+        let mut transaction = self.database.begin_concurrent().await?;
+        note(&mut transaction, shelves, id, false).await?;
+        Ok(transaction.commit().await?)
     }
 
     /// A commit can take effect and still report an error, even later. Touching its row waits for it.

@@ -88,17 +88,23 @@ impl Attempt {
         let (store, lease, started) = (self.store(), self.lease, Instant::now());
         tracing::info!("started");
         let _heartbeat = AbortOnDropHandle::new(tokio::spawn(self.clone().keep_lease().in_current_span()));
-        let stored = match self.conclude(self.search(job).await).await {
+        let concluded = self.conclude(self.search(job).await).await;
+        let is_at_fault = concluded.is_none() && !self.abandoned.is_cancelled();
+        let stored = match concluded {
             Some(stored) => stored,
-            None => store.release(lease).await.map(|()| "handed back to the queue"),
+            None => store.in_time(store.release(lease)).await.map(|()| "handed back to the queue"),
         };
         match stored {
             Ok(ending) => tracing::info!(elapsed_s = started.elapsed().as_secs_f64(), "{ending}"),
             Err(error @ StoreError::LeaseLost) => tracing::info!("stopped: {error}"),
             Err(error) => tracing::error!(%error, "the ending is not stored; the experiment will resume"),
         }
-        if let Err(error) = store.clear_stashes().await {
+        if let Err(error) = store.in_time(store.clear_stashes()).await {
             tracing::warn!(%error, "stashed learners are left to be collected");
+        }
+        // A worker that could not reach the files would otherwise be the first to take the experiment again.
+        if is_at_fault {
+            self.shared.worker.shutdown.run_until_cancelled(tokio::time::sleep(lease.term)).await;
         }
     }
 
@@ -115,14 +121,14 @@ impl Attempt {
         };
         // The reason may quote cells, so it goes to the experiment's record and not to the log.
         let reason = failure.to_string();
-        Some(persist(&self.abandoned, || store.fail(lease, &reason)).await?.map(|()| "failed"))
+        Some(persist(&self.abandoned, || store.in_time(store.fail(lease, &reason))).await?.map(|()| "failed"))
     }
 
     async fn persist<T, F>(&self, call: impl Fn() -> F) -> Result<T, Failure>
     where
         F: Future<Output = Result<T, StoreError>>,
     {
-        Ok(persist(&self.abandoned, call).await.ok_or(Failure::Abandoned)??)
+        Ok(persist(&self.abandoned, || self.store().in_time(call())).await.ok_or(Failure::Abandoned)??)
     }
 
     /// Where other machines could take over, it gives up after `terms` of the lease: the fault may be this one's own,
@@ -202,7 +208,8 @@ impl Attempt {
             let _ = history.commit(store, lease).await;
         };
         let ((), searched) = tokio::join!(written, self.unless_abandoned(thread));
-        self.persist(|| history.commit(store, lease)).await?;
+        // A commit keeps its own time limit: one from outside would drop the generations that it has taken.
+        persist(&self.abandoned, || history.commit(store, lease)).await.ok_or(Failure::Abandoned)??;
         searched
     }
 
