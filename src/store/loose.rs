@@ -106,11 +106,13 @@ impl Store {
         if self.blobs.data_folder.are_removals_held() {
             return Ok(0);
         }
+        let mut outcome = Ok(());
         for (id, names) in &discarded {
             let is_named = |shelf: &Shelf| names.split(' ').any(|name| name == shelf.name());
             let shelves: Vec<Shelf> = Shelf::ALL.iter().copied().filter(is_named).collect();
-            self.remove_loose(&shelves, &[*id]).await?;
+            // One file that cannot go must not keep the rest.
+            outcome = outcome.and(self.remove_loose(&shelves, &[*id]).await);
         }
-        Ok(discarded.len())
+        outcome.map(|()| discarded.len())
     }
 }

@@ -20,7 +20,14 @@ pub struct Claimant {
     pub(super) term: Duration,
     /// How many experiments it runs at once.
     pub(super) slots: usize,
-    _lock: File,
+    lock: File,
+}
+
+impl Drop for Claimant {
+    /// Closing alone is not enough while a child that is being started has a copy of the descriptor.
+    fn drop(&mut self) {
+        let _ = self.lock.unlock();
+    }
 }
 
 impl Store {
@@ -30,7 +37,7 @@ impl Store {
         // It is locked before it has its name, so that it is never seen unlocked while the process lives.
         let file = NamedTempFile::new_in(folder)?;
         file.as_file().lock()?;
-        Ok(Claimant { id, term, slots, _lock: file.persist(self.lock_of(id)).map_err(|failed| failed.error)? })
+        Ok(Claimant { id, term, slots, lock: file.persist(self.lock_of(id)).map_err(|failed| failed.error)? })
     }
 
     /// False where that cannot be known, as of a process on another machine.

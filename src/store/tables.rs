@@ -6,7 +6,7 @@ use sqlx::any::AnyRow;
 use sqlx::{AnyExecutor, AssertSqlSafe, Row};
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::database::{Database, Transaction};
+use super::database::{Database, Transaction, storable};
 use super::{Result, StoreError};
 
 /// These describe a database or the place of its files, and the target has its own.
@@ -135,10 +135,7 @@ impl Value {
     fn read(row: &AnyRow, index: usize, kind: &str) -> Result<Self> {
         match kind {
             "BIGINT" => Ok(Self::Integer(row.try_get(index)?)),
-            // PostgreSQL's text cannot hold a NUL, which an error that quotes a cell may have.
-            "TEXT" => {
-                Ok(Self::Text(row.try_get::<Option<String>, _>(index)?.map(|text| text.replace('\0', "\u{fffd}"))))
-            }
+            "TEXT" => Ok(Self::Text(row.try_get::<Option<String>, _>(index)?.as_deref().map(storable))),
             "BLOB" => Ok(Self::Bytes(row.try_get(index)?)),
             other => Err(StoreError::refusal(format!("a column of the type {other} cannot be moved"))),
         }
