@@ -27,7 +27,9 @@ const MAX_HEADER_BYTES: usize = 64 << 10;
 /// How many connections past the limit are told so at a time. Any more are closed unanswered.
 const REFUSALS: usize = 128;
 
-/// How long a connection that is being refused or closed is waited for.
+const FEW: usize = 32;
+
+/// How long a connection is waited for when it is being refused or closed, or is a probe's.
 const BRIEFLY: Duration = Duration::from_secs(2);
 
 /// Returns after shutdown, once every connection has closed.
@@ -47,6 +49,17 @@ pub async fn serve(mut listener: TcpListener, service: Service) {
     drop(listener);
     tasks.close();
     tasks.wait().await;
+}
+
+/// For a worker's probes, which few clients ask for. Never returns.
+pub(super) async fn serve_few(mut listener: TcpListener, routes: Router) {
+    let places = Arc::new(Semaphore::new(FEW));
+    loop {
+        let (stream, _) = Listener::accept(&mut listener).await;
+        if let Ok(place) = places.clone().try_acquire_owned() {
+            tokio::spawn(converse(stream, place, routes.clone(), BRIEFLY, CancellationToken::new()));
+        }
+    }
 }
 
 /// The usual soft limit of 1,024 would let connections take the descriptors that the store needs.

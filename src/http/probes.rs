@@ -6,7 +6,7 @@ use axum::{Json, Router};
 use serde_json::json;
 use tokio::net::TcpListener;
 
-use super::{Problem, monitor};
+use super::{Problem, connections, monitor};
 use crate::compute::Memory;
 use crate::store::Store;
 
@@ -25,7 +25,7 @@ pub async fn serve(listener: TcpListener, store: Store, memory: Memory) {
         .route("/healthz", get(move || async move { well() }))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics));
-    let _ = axum::serve(listener, routes).await;
+    connections::serve_few(listener, routes).await;
 }
 
 pub(super) async fn check_ready(store: &Store) -> Result<(), Problem> {
