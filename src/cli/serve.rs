@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::Args;
 
 use super::daemon::{self, Daemon, Lifetime};
+use super::exit::Fault;
 use super::{Result, demo, token};
 use crate::data::Limits;
 use crate::http::{self, Access, Bounds, Policy, Service};
@@ -36,15 +37,15 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self) -> Result {
-        self.check()?;
+        self.check().map_err(Fault::usage)?;
         daemon::run(self.serve())
     }
 
-    fn check(&self) -> Result {
+    fn check(&self) -> std::result::Result<(), &'static str> {
         let sendable = |token: &str| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
         match &self.policy.token {
-            Some(token) if !sendable(token) => Err("--token must be ASCII with no spaces, and not empty".into()),
-            _ if self.demo && self.daemon.workers == 0 => Err("--demo needs a worker, but --workers is 0".into()),
+            Some(token) if !sendable(token) => Err("--token must be ASCII with no spaces, and not empty"),
+            _ if self.demo && self.daemon.workers == 0 => Err("--demo needs a worker, but --workers is 0"),
             _ => Ok(()),
         }
     }

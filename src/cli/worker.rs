@@ -6,6 +6,7 @@ use clap::Args;
 
 use super::Result;
 use super::daemon::{self, Daemon, Lifetime};
+use super::exit::Fault;
 use crate::data::Limits;
 use crate::http::probes;
 
@@ -26,7 +27,7 @@ pub struct Work {
 impl Work {
     pub fn run(mut self) -> Result {
         if self.daemon.workers == 0 {
-            return Err("with --workers 0 a worker would do nothing".into());
+            return Err(Fault::usage("with --workers 0 a worker would do nothing").into());
         }
         self.daemon.location.connections.get_or_insert(CONNECTIONS);
         daemon::run(self.work())
