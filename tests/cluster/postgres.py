@@ -3,13 +3,14 @@ with its URL in MENAGERIE_TEST_DATABASE_URL."""
 
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 from typing import Self
+
+from ports import free_port
 
 PASSWORD = "not-for-logs"
 
@@ -29,8 +30,7 @@ class Postgres:
         self.settings = settings
         # PostgreSQL refuses to run as root.
         self.user = "postgres" if os.geteuid() == 0 else None
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.url = self.url_of("postgres")
 
     def __enter__(self) -> Self:

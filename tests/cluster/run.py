@@ -15,7 +15,7 @@ from postgres import PASSWORD, Postgres
 from s3 import S3
 
 SEEDS = list(range(1, 10))
-LEAST_JOB_S = 2
+LEAST_JOB_S = 3
 LEASE_S = 10
 TAKEOVER_S = 30
 # Long enough for a poll on a busy machine, and far less than any cache would last.
@@ -82,6 +82,7 @@ class Scenario:
 
     def a_disturbed_sweep_loses_and_doubles_nothing(self) -> None:
         killed, paused, steady = self.workers
+        assert predict(self.replica, self.model) == (200, self.model)
         sweep = self.submit_sweep()
         paused_job, killed_job = self.pause_in_a_job(paused), self.pause_in_a_job(killed)
         killed.process.kill()
@@ -108,7 +109,6 @@ class Scenario:
 
     def crash_postgres(self) -> None:
         """For longer than a lease, with jobs running. A loaded model answers all the while."""
-        assert predict(self.replica, self.model) == (200, self.model)
         assert self.api.items("/v1/sweeps")[0]["counts"]["running"] > 0
         self.postgres.stop("immediate")
         for _ in range(LEASE_S + 1):
@@ -176,7 +176,8 @@ class Scenario:
 def main(binary: str) -> None:
     with (
         tempfile.TemporaryDirectory() as scratch,
-        Postgres() as postgres,
+        # Its recovery from a crash would otherwise sync every file, within the term of grace that leases get.
+        Postgres("fsync = off") as postgres,
         S3(Path(scratch, "s3")) as s3,
         Cluster(binary, Path(scratch), postgres.url, s3.url, s3.environment) as cluster,
     ):

@@ -12,9 +12,10 @@ import sys
 import tempfile
 import time
 import urllib.request
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
+
+from ports import free_port
 
 HOST = "127.0.0.1"
 BUCKET = "menagerie"
@@ -24,17 +25,12 @@ SECRET = "test-secret-key"
 PORT_FLAGS = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
 
 
-def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(count)]
-
-
 class S3:
     """Keeps its ports and its objects from one `start` to the next."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
-        self.ports = dict(zip(PORT_FLAGS, free_ports(len(PORT_FLAGS)), strict=True))
+        self.ports = {flag: free_port() for flag in PORT_FLAGS}
         self.process: subprocess.Popen[bytes] | None = None
         self.url = f"s3://{BUCKET}/{PREFIX}"
         self.environment = {
