@@ -39,6 +39,8 @@ def main(binary: str) -> None:
     ):
         Path(scratch, "blobs").mkdir()
         postgres.sql("CREATE EXTENSION pg_stat_statements")
+        # The first process pairs the database with its files, on a connection that a worker has no other use for.
+        cluster.start(apis=1)[0].process.kill()
         cluster.start(workers=1)
         measure(postgres, "idle")
         api = cluster.start(apis=1)[0]
