@@ -6,6 +6,7 @@ use clap::Args;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Result, exit, folder};
+use crate::data::counted;
 use crate::store::Location;
 
 #[derive(Debug, Args)]
@@ -29,7 +30,7 @@ impl Backup {
             // The partial copy has gone with its future. A thread that was filling it is not waited for.
             let backup = backup.unwrap_or_else(|| std::process::exit(exit::ABORTED.into()));
             let backup = backup.map_err(|error| format!("no backup was made in {destination}: {error}"))?;
-            println!("Copied the database and {} files to {destination}", backup.files);
+            println!("Copied the database and {} to {destination}", counted(backup.files, "file"));
             if backup.missing.is_empty() {
                 return Ok(());
             }

@@ -61,7 +61,7 @@ fn row(
         tr {
             td {
                 strong { (counted(members.len(), "learner")) ", " (counted(*fold_models, "fit")) }
-                small { (Vec::from_iter(families).join(" · ")) }
+                small { @if *is_winner { "The experiment's model" } @else { (Vec::from_iter(families).join(" · ")) } }
             }
             td.number { (latency(*predict_us)) }
             @for measure in measures { td.number { (scores.get(measure.key).map_or("–".into(), |&score| measure.show(score))) } }
