@@ -42,6 +42,8 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
+
 pub use admission::RequestKey;
 pub use aliases::{Alias, AliasHistory, AliasMove, AliasName};
 pub use backup::Backup;
@@ -146,6 +148,8 @@ impl StoreError {
 
 const DATABASE: &str = "menagerie.db";
 const LONGEST_CALL: Duration = Duration::from_secs(30);
+/// Less than a probe waits, so that it gets an answer.
+const LONGEST_PROBE: Duration = Duration::from_secs(3);
 
 type Result<T, E = StoreError> = std::result::Result<T, E>;
 
@@ -204,7 +208,11 @@ impl Store {
     /// Bounds a call to the database by a loop that must go on. A server that vanishes without closing its
     /// connections, as in a failover, would leave the call waiting for ever: sqlx sets no TCP keepalive.
     pub async fn in_time<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
-        let patience = if self.is_shared() { LONGEST_CALL } else { Duration::MAX };
+        self.within(LONGEST_CALL, call).await
+    }
+
+    async fn within<T>(&self, patience: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
+        let patience = if self.is_shared() { patience } else { Duration::MAX };
         tokio::time::timeout(patience, call).await.map_err(|late| sqlx::Error::Io(late.into()))?
     }
 
@@ -228,7 +236,8 @@ impl Store {
     }
 
     pub async fn check_ready(&self) -> Result<()> {
-        sqlx::query("SELECT 1 FROM experiments LIMIT 1").execute(self.database.reader()).await?;
+        let query = sqlx::query("SELECT 1 FROM experiments LIMIT 1").execute(self.database.reader());
+        self.within(LONGEST_PROBE, query.err_into()).await?;
         self.stage().map(drop)
     }
 
