@@ -128,3 +128,28 @@ fn each_of_mlflows_shapes_gets_the_native_routes_probabilities() {
         invoke(body).problem(422, cause);
     }
 }
+
+#[test]
+fn requests_of_every_protocol_that_arrive_together_get_the_answers_that_they_get_alone() {
+    let (server, _) = serving();
+    let ask = |client: usize| {
+        let request = match client % 3 {
+            0 => server.predict("/v1/models/m", &format!("dose,site\n{client},a\n")),
+            1 => {
+                let dose = with(dose(), json!({"data": [client, null, 7]}));
+                infer(&server, &json!({"inputs": [site(), dose]}), b"")
+            }
+            _ => {
+                let frame = json!({"columns": ["dose", "site"], "data": [[client, "b"], [1, "a"]]});
+                server.post("/v1/models/m/invocations").json(&json!({"dataframe_split": frame}))
+            }
+        };
+        request.answer(200)
+    };
+    let alone: Vec<Value> = (0..9).map(ask).collect();
+    std::thread::scope(|scope| {
+        for (client, alone) in alone.iter().enumerate() {
+            scope.spawn(move || (0..40).for_each(|_| assert_eq!(&ask(client), alone)));
+        }
+    });
+}
