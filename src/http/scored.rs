@@ -14,7 +14,7 @@ use crate::model::{BLOCK_ROWS, Model, Predictions};
 
 /// About the most cells and probabilities, and the most rows, that are in memory at once.
 const BLOCK_CELLS: usize = 1 << 21;
-const MOST_BLOCK_ROWS: usize = 1 << 16;
+const MOST_BLOCK_ROWS: usize = 1 << 13;
 
 pub struct Scored<'a> {
     model: &'a Model,

@@ -8,7 +8,7 @@ use tempfile::NamedTempFile;
 
 use crate::server::{BINARY, BIOPSIES, BIOPSY, Expect, Server};
 
-/// Enough for three blocks, and for the file and its answer to go to disk.
+/// Enough for many blocks, and for the file and its answer to go to disk.
 const TIMES: usize = 200;
 
 /// The biopsies, `times` over, after a column `patient` that counts them.

@@ -18,7 +18,7 @@ use crate::data::{DataError, Delimiter, Limits, Result};
 const BLOCK_BYTES: usize = 2 << 20;
 /// When rows are spilled, a wave has smaller blocks and no more than these, so that it takes little memory on any machine.
 const SPILLED_WAVE: usize = 8;
-const SPILLED_BLOCK_BYTES: usize = 512 << 10;
+const SPILLED_BLOCK_BYTES: usize = 256 << 10;
 /// A wide file shows its layout in fewer rows.
 const HEAD_CELLS: usize = 20_000;
 const FEWEST_HEAD_ROWS: usize = 20;
