@@ -29,6 +29,11 @@ const SKETCHED_PLACES: usize = 6;
 /// On this many rows luck is small beside a real gain, and a sketch does not weigh the portfolio apart.
 const ROWS_TO_TRUST: usize = 5000;
 
+/// About what the best of this many learners gains in log likelihood by chance.
+pub fn luck(tries: usize) -> f64 {
+    2.0 * (tries as f64).ln()
+}
+
 /// How far to believe a gain in log likelihood, from 0 to 1, where chance alone gives about `luck`.
 pub fn trust(gain: f64, luck: f64) -> f32 {
     (gain.powi(2) / (gain.powi(2) + luck.powi(2)).max(f64::MIN_POSITIVE)) as f32
@@ -62,9 +67,8 @@ impl Choice {
 
     /// The mean of many greedy selections from the archive, or one selection where there is no room for that mean.
     ///
-    /// Learners that were bred on these rows look better on them than they are: the best of N
-    /// tries gains about ln N in log likelihood by luck alone. So their ensemble displaces that of
-    /// the `portfolio`, which was fixed beforehand, only as far as its gain exceeds that.
+    /// Learners that were bred on these rows look better on them than they are. So their ensemble displaces that of
+    /// the `portfolio`, which was fixed beforehand, only as far as its gain exceeds the [`luck`] of that many `tries`.
     pub fn consensus(judge: &Judge, portfolio: &[Arc<Gene>], tries: usize) -> Self {
         let all: Vec<_> = judge.archive.entries().map(|entry| entry.gene.clone()).collect();
         let fixed: Vec<_> = all.iter().filter(|gene| portfolio.contains(gene)).cloned().collect();
@@ -139,7 +143,7 @@ impl Choice {
     fn trust_beside(&self, fixed: &Self, judge: &Judge, tries: usize) -> f32 {
         let truth = &judge.archive.split.truth;
         let gain = truth.gain(&truth.hits(&fixed.replay.probabilities), &truth.hits(&self.replay.probabilities));
-        trust(gain.max(0.0), (tries as f64).ln() + 1.0)
+        trust(gain.max(0.0), luck(tries))
     }
 
     /// The choice on all rows, replayed on one pair of halves: a mean over more would be a larger ensemble than

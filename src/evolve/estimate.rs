@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use super::choice::trust;
+use super::choice::{luck, trust};
 use super::genes::Gene;
 use super::genome::Genome;
 use super::task::Task;
@@ -46,18 +46,14 @@ pub struct Blind {
     probabilities: Probabilities,
     /// The probability of each row's class once they are calibrated.
     hits: Vec<f32>,
-    /// What a search can gain on them by chance, in log likelihood: about 2 ln N for the best of N learners.
+    /// What a search can gain on them by chance, in log likelihood.
     luck: f64,
 }
 
 impl Blind {
     pub fn new(truth: &Truth, probabilities: Probabilities, tries: usize) -> Self {
         let calibrated = calibrated(truth, &probabilities);
-        Self {
-            hits: truth.hits(&calibrated),
-            luck: 2.0 * (tries as f64).ln() * doubt(truth, calibrated),
-            probabilities,
-        }
+        Self { hits: truth.hits(&calibrated), luck: luck(tries) * doubt(truth, calibrated), probabilities }
     }
 
     /// Takes out of a replay what it cannot see: that learners were bred on these rows, and that a row's label trains
