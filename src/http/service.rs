@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
-use tracing::{Instrument, Span};
+use tracing::Span;
 
 use super::capacity::{Bounds, Capacity, Held};
 use super::gathering::Gatherings;
@@ -174,26 +174,9 @@ impl Service {
         }
     }
 
-    /// A model that is in the cache costs no query. Any other is loaded by a task of its own: clients that each hang
-    /// up sooner than a load takes would otherwise start it again for ever.
+    /// A model that is in the cache costs no query.
     pub async fn model(&self, id: Id) -> Result<Arc<Model>, Problem> {
-        if let Some(model) = self.models.loaded(id) {
-            return Ok(model);
-        }
-        let service = self.clone();
-        tokio::spawn(async move { service.load_model(id).await }.in_current_span()).await?
-    }
-
-    async fn load_model(&self, id: Id) -> Result<Arc<Model>, Problem> {
-        let load = async {
-            let file = tokio::fs::read(self.store.model_file(id).await?).await?;
-            let model = spawn_blocking(move || Model::from_bytes(&file)).await?;
-            // The loader's own message could quote the file, which holds a user's labels.
-            let model = model.map_err(|_| Problem::internal(format!("the stored file of model `{id}` is damaged")))?;
-            let bytes = model.bytes();
-            Ok((model, bytes))
-        };
-        self.models.get(id, load).await
+        self.models.get(id, || load_model(self.store.clone(), id)).await
     }
 
     pub(super) fn cached_model_bytes(&self) -> usize {
@@ -224,6 +207,15 @@ impl Service {
         }
         Ok(deleted?)
     }
+}
+
+async fn load_model(store: Store, id: Id) -> Result<(Model, usize), Problem> {
+    let file = tokio::fs::read(store.model_file(id).await?).await?;
+    let model = spawn_blocking(move || Model::from_bytes(&file)).await?;
+    // The loader's own message could quote the file, which holds a user's labels.
+    let model = model.map_err(|_| Problem::internal(format!("the stored file of model `{id}` is damaged")))?;
+    let bytes = model.bytes();
+    Ok((model, bytes))
 }
 
 fn check_sweep_size(SweepRequest { base, grid, samples, .. }: &SweepRequest) -> Result<(), Problem> {

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use futures_util::TryFutureExt;
 use rustix::io::Errno;
 use sqlx::AssertSqlSafe;
 
@@ -55,8 +56,8 @@ impl Store {
 
     async fn stored_checksum(&self, shelf: Shelf, kind: &'static str, id: Id) -> Result<i64> {
         let query = AssertSqlSafe(format!("SELECT checksum FROM {} WHERE id = $1", shelf.table()));
-        let stored = sqlx::query_scalar(query).bind(id).fetch_optional(self.database.reader()).await?;
-        stored.ok_or_else(|| StoreError::not_found(kind, id))
+        let stored = sqlx::query_scalar(query).bind(id).fetch_optional(self.database.reader());
+        self.in_time(stored.err_into()).await?.ok_or_else(|| StoreError::not_found(kind, id))
     }
 
     /// Ends a deletion: clears what the database's log holds of it, and lays the ballast again if that was used.

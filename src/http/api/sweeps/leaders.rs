@@ -21,11 +21,14 @@ pub type Contender = (Estimate, Option<Id>);
 /// `ranked` is best first. Gives a comparison for each of those that follow the leader most closely.
 pub async fn compare(service: &Service, metric: Metric, ranked: &[Contender]) -> Vec<Comparison> {
     let Some((&(best, leader), rivals)) = ranked.split_first() else { return Vec::new() };
-    let (leaders_rows, mut comparisons) = (OnceCell::new(), Vec::new());
+    let (leaders_rows, mut comparisons) = (Arc::new(OnceCell::new()), Vec::new());
     for &(score, model) in rivals.iter().take(MOST_COMPARED) {
         // Without the predictions the intervals will do. A failure is not remembered, since it may pass.
         let difference = match model.zip(leader) {
-            Some(pair) => service.differences.get(pair, difference(service, metric, pair, &leaders_rows)).await.ok(),
+            Some(pair) => {
+                let load = || difference(service.clone(), metric, pair, leaders_rows.clone());
+                service.differences.get(pair, load).await.ok()
+            }
             None => None,
         };
         comparisons.push(Comparison::new(score, best, difference.and_then(|known| *known), rivals.len()));
@@ -34,13 +37,13 @@ pub async fn compare(service: &Service, metric: Metric, ranked: &[Contender]) ->
 }
 
 async fn difference(
-    service: &Service,
+    service: Service,
     metric: Metric,
     (model, leader): (Id, Id),
-    leaders_rows: &OnceCell<Option<Arc<(Method, HeldOut)>>>,
+    leaders_rows: Arc<OnceCell<Option<Arc<(Method, HeldOut)>>>>,
 ) -> Result<(Option<Estimate>, usize), Problem> {
-    let leader = leaders_rows.get_or_try_init(|| scored(service, leader)).await?.clone();
-    let both = scored(service, model).await?.zip(leader);
+    let leader = leaders_rows.get_or_try_init(|| scored(&service, leader)).await?.clone();
+    let both = scored(&service, model).await?.zip(leader);
     let difference = service.compute(move || {
         let (own, leader) = both.filter(|(own, leader)| own.0 == leader.0)?;
         paired(own.0, metric, &own.1, &leader.1)
