@@ -105,14 +105,14 @@ async fn on_threads(
     question: impl Question,
 ) -> Result<Response, Problem> {
     let (owned, bulk, limits) = (service.clone(), question.bulk(), service.limits.clone());
-    let small = small_bulk(model.row_cost(), model.schema().columns().len());
+    let small = small_limits(&limits, model.row_cost(), model.classes().len());
     let attempt = Arc::new(move |limits| {
         let turn = Turn { service: &owned, id, model: &model, limits, is_brief: false };
         question.answer(&turn).now_or_never().expect("only a brief turn waits")
     });
-    if bulk.is_within(small) {
-        let (attempt, limits) = (attempt.clone(), small.narrow(&limits));
-        let answer = service.compute(move || attempt(limits)).await?;
+    if bulk.is_within(SMALL) {
+        let attempt = attempt.clone();
+        let answer = service.compute(move || attempt(small)).await?;
         if has_fitted(&answer) {
             return answer;
         }
@@ -126,9 +126,9 @@ fn brief_limits(limits: &Limits, row_cost: Duration) -> Option<Limits> {
     (rows > 0).then(|| Limits { max_rows: limits.max_rows.min(rows), ..BRIEF.narrow(limits) })
 }
 
-fn small_bulk(row_cost: Duration, columns: usize) -> Bulk {
-    let cells = (SMALL_TIME.div_duration_f32(row_cost) as usize).saturating_mul(columns);
-    Bulk { cells: cells.clamp(BRIEF.cells, SMALL.cells), ..SMALL }
+fn small_limits(limits: &Limits, row_cost: Duration, classes: usize) -> Limits {
+    let rows = (SMALL_TIME.div_duration_f32(row_cost) as usize).max(BRIEF_ROWS).min(SMALL.cells / classes);
+    Limits { max_rows: limits.max_rows.min(rows), ..SMALL.narrow(limits) }
 }
 
 /// Whether it was within the limits of the turn.
@@ -149,7 +149,8 @@ mod tests {
 
     #[test]
     fn fewer_rows_of_a_costlier_model_make_a_batch() {
-        let cells = |micros| small_bulk(Duration::from_micros(micros), 10).cells;
-        assert_eq!([0, 125, 1_000_000].map(cells).map(|cells| cells.div_ceil(100)), [10_000, 1600, 41]);
+        let rows = |millis| small_limits(&Limits::default(), Duration::from_millis(millis), 4).max_rows;
+        assert_eq!([0, 1000].map(rows), [250_000, BRIEF_ROWS]);
+        assert!((1999..=2000).contains(&rows(1)));
     }
 }
