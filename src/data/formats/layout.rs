@@ -58,9 +58,9 @@ impl HeadRow {
         self.sorts.get(column).copied().unwrap_or(Sort::Gap)
     }
 
-    fn has_varied_words(&self) -> bool {
-        let mut words = self.cells.iter().zip(&self.sorts).filter(|(_, sort)| **sort == Sort::Word);
-        words.next().is_some_and(|first| words.any(|word| word != first))
+    /// As in `-,-`, which stands for gaps.
+    fn is_punctuation(&self) -> bool {
+        self.cells.iter().flat_map(|cell| cell.chars()).all(|sign| !sign.is_alphanumeric() && sign != '%')
     }
 
     fn is_comment(&self) -> bool {
@@ -132,8 +132,8 @@ impl Layout {
         }
         if let [second, rest @ ..] = body
             && is_units(second, rest)
-            // A row to predict that is dropped shifts every later answer, so a placeholder is not enough.
-            && (!is_batch || second.has_varied_words() || second.cells.iter().any(|cell| cell.starts_with(['(', '['])))
+            // A row to predict that is dropped shifts every later answer, so one odd word is not enough.
+            && (!is_batch || (second.filled > 1 && !second.is_punctuation()) || second.cells.iter().any(|cell| cell.starts_with(['(', '['])))
         {
             self.first_row += 1;
             self.notes.push(format!(

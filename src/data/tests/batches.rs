@@ -110,5 +110,5 @@ fn a_stray_word_in_the_first_row_to_predict_is_not_a_unit() {
     let table = batch("x,y\n1,a\n2,b\n3,a\n", "y", "x,note\nn.d.,\n1,\n2,\n3,\n4,\n").unwrap();
     assert_eq!(values(&table), json!([[null, 1.0, 2.0, 3.0, 4.0]]));
     let rows = |first| batch("a,b,y\n1,2,u\n3,4,v\n5,6,u\n", "y", &format!("a,b\n{first}\n1,2\n3,4\n")).unwrap().rows;
-    assert_eq!(["-,-", "pending,pending", "years,mg", "(mg),(mg)"].map(rows), [3, 3, 2, 2]);
+    assert_eq!(["-,-", "–,*", "years,mg", "cm,cm", "%,%"].map(rows), [3, 3, 2, 2, 2]);
 }
