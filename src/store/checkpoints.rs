@@ -62,24 +62,31 @@ impl Store {
         self.check_held(lease).await?;
         let store = |id| async move {
             self.blobs.write(bytes, Shelf::Learners, id).await?;
-            let (mut transaction, _) = self.begin_under(lease).await?;
-            loose::adopt(&mut transaction, id).await?;
-            let query = sqlx::query("INSERT INTO stashed_learners (id, experiment_id, name) VALUES ($1, $2, $3)");
-            query.bind(id).bind(lease.experiment).bind(name).execute(&mut *transaction).await?;
-            let query = sqlx::query("UPDATE experiments SET deaths = 0, lapses = 0 WHERE id = $1");
-            query.bind(lease.experiment).execute(&mut *transaction).await?;
-            self.commit(transaction).await
+            self.in_time(self.record_stashed(lease, name, id)).await
         };
         self.with_new_files(&[Shelf::Learners], store).await
     }
 
-    pub async fn unstash(&self, lease: Lease, files: &[Id]) -> Result<()> {
+    async fn record_stashed(&self, lease: Lease, name: &str, file: Id) -> Result<()> {
         let (mut transaction, _) = self.begin_under(lease).await?;
-        for &file in files {
-            sqlx::query("DELETE FROM stashed_learners WHERE id = $1").bind(file).execute(&mut *transaction).await?;
-            loose::discard(&mut transaction, &[Shelf::Learners], file).await?;
-        }
-        self.commit(transaction).await?;
+        loose::adopt(&mut transaction, file).await?;
+        let query = sqlx::query("INSERT INTO stashed_learners (id, experiment_id, name) VALUES ($1, $2, $3)");
+        query.bind(file).bind(lease.experiment).bind(name).execute(&mut *transaction).await?;
+        let query = sqlx::query("UPDATE experiments SET deaths = 0, lapses = 0 WHERE id = $1");
+        query.bind(lease.experiment).execute(&mut *transaction).await?;
+        self.commit(transaction).await
+    }
+
+    pub async fn unstash(&self, lease: Lease, files: &[Id]) -> Result<()> {
+        let discard = async {
+            let (mut transaction, _) = self.begin_under(lease).await?;
+            for &file in files {
+                sqlx::query("DELETE FROM stashed_learners WHERE id = $1").bind(file).execute(&mut *transaction).await?;
+                loose::discard(&mut transaction, &[Shelf::Learners], file).await?;
+            }
+            self.commit(transaction).await
+        };
+        self.in_time(discard).await?;
         self.remove_discarded(&[Shelf::Learners], files).await;
         Ok(())
     }

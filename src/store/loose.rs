@@ -88,11 +88,14 @@ impl Store {
                 self.blobs.remove(shelf, id).await?;
             }
         }
-        let mut transaction = self.database.begin_concurrent().await?;
-        for &id in ids {
-            sqlx::query("DELETE FROM loose_files WHERE id = $1").bind(id).execute(&mut *transaction).await?;
-        }
-        Ok(transaction.commit().await?)
+        let forget = async {
+            let mut transaction = self.database.begin_concurrent().await?;
+            for &id in ids {
+                sqlx::query("DELETE FROM loose_files WHERE id = $1").bind(id).execute(&mut *transaction).await?;
+            }
+            Ok(transaction.commit().await?)
+        };
+        self.in_time(forget).await
     }
 
     /// Gives up on files that have long waited for their record, removes all that are discarded, and counts them.

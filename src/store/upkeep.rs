@@ -69,12 +69,12 @@ impl Store {
 
     /// Removes the files that a crash left without a record, and counts them.
     pub async fn collect_orphans(&self) -> Result<usize> {
-        let removed = self.blobs.clear_staging().await? + self.collect_loose_files().await?;
+        let (staged, loose) = (self.blobs.clear_staging().await?, self.collect_loose_files().await);
         self.clear_stashes().await?;
         self.forget_dead_processes().await?;
         // A crash may have cut a deletion short.
         self.database.forget_deleted().await?;
         self.blobs.data_folder.lay_ballast().await;
-        Ok(removed)
+        Ok(staged + loose?)
     }
 }

@@ -84,7 +84,9 @@ impl Attempt {
         Self { shared, lease, stop: Stop::default(), abandoned, may_finish: watch::Sender::new(false) }
     }
 
-    pub async fn run(self, job: Job) {
+    /// Gives how long the worker must take no other experiment. One that could not reach the files would be the first to
+    /// take this one again.
+    pub async fn run(self, job: Job) -> Duration {
         let (store, lease, started) = (self.store(), self.lease, Instant::now());
         tracing::info!("started");
         let _heartbeat = AbortOnDropHandle::new(tokio::spawn(self.clone().keep_lease().in_current_span()));
@@ -102,10 +104,7 @@ impl Attempt {
         if let Err(error) = store.in_time(store.clear_stashes()).await {
             tracing::warn!(%error, "stashed learners are left to be collected");
         }
-        // A worker that could not reach the files would otherwise be the first to take the experiment again.
-        if is_at_fault {
-            self.shared.worker.shutdown.run_until_cancelled(tokio::time::sleep(lease.term)).await;
-        }
+        if is_at_fault { lease.term } else { Duration::ZERO }
     }
 
     /// Stores how the search ended. None if the attempt was abandoned before that could be done.

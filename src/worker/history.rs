@@ -96,7 +96,7 @@ impl History {
             match committed {
                 Ok(Some((bytes, learners))) => {
                     pause += PAUSE_PER_BYTE * bytes as u32;
-                    if let Err(error) = store.in_time(stash.update(learners, ended)).await {
+                    if let Err(error) = stash.update(learners, ended).await {
                         tracing::debug!(%error, "learners are not stashed");
                     }
                 }

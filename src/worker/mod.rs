@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
@@ -75,7 +76,7 @@ impl Worker {
         let _turns = AbortOnDropHandle::new(tokio::spawn(shared.turns.clone().rotate()));
         let mut queued = store.subscribe(Notice::Queued);
         let (mut attempts, mut running) = (JoinSet::new(), HashMap::<_, Id>::new());
-        let mut may_be_work = true;
+        let (mut may_be_work, mut rested_at) = (true, Instant::now());
         while !shutdown.is_cancelled() {
             let load = if store.is_shared() { attempts.len() as u32 } else { 0 };
             let can_claim = may_be_work && attempts.len() < slots;
@@ -83,10 +84,11 @@ impl Worker {
                 biased;
                 () = shutdown.cancelled() => {}
                 Some(ended) = attempts.join_next_with_id() => {
-                    running.remove(&ended.map_or_else(|crash| crash.id(), |(task, ())| task));
-                    may_be_work = true;
+                    let (task, rest) = ended.unwrap_or_else(|crash| (crash.id(), Duration::ZERO));
+                    running.remove(&task);
+                    (may_be_work, rested_at) = (true, rested_at.max(Instant::now() + rest));
                 }
-                () = tokio::time::sleep(DEFERENCE * load), if can_claim => {
+                () = sleep_until(rested_at.max(Instant::now() + DEFERENCE * load)), if can_claim => {
                     let own = Vec::from_iter(running.values().copied());
                     let claimed = store.in_time(store.claim(&claimant, &own)).await;
                     let job = claimed.inspect_err(|error| tracing::error!(%error, "cannot take from the queue"));
