@@ -18,6 +18,9 @@ const ENTRY_BYTES: usize = 256;
 /// An experiment's score, and its model unless that was deleted.
 pub type Contender = (Estimate, Option<Id>);
 
+/// A model's held-out predictions, if it has them.
+type Scored = Option<Arc<(Method, HeldOut)>>;
+
 /// `ranked` is best first. Gives a comparison for each of those that follow the leader most closely.
 pub async fn compare(service: &Service, metric: Metric, ranked: &[Contender]) -> Vec<Comparison> {
     let Some((&(best, leader), rivals)) = ranked.split_first() else { return Vec::new() };
@@ -40,7 +43,7 @@ async fn difference(
     service: Service,
     metric: Metric,
     (model, leader): (Id, Id),
-    leaders_rows: Arc<OnceCell<Option<Arc<(Method, HeldOut)>>>>,
+    leaders_rows: Arc<OnceCell<Scored>>,
 ) -> Result<(Option<Estimate>, usize), Problem> {
     let leader = leaders_rows.get_or_try_init(|| scored(&service, leader)).await?.clone();
     let both = scored(&service, model).await?.zip(leader);
@@ -52,7 +55,7 @@ async fn difference(
 }
 
 /// How a model was evaluated, and on what.
-async fn scored(service: &Service, model: Id) -> Result<Option<Arc<(Method, HeldOut)>>, Problem> {
+async fn scored(service: &Service, model: Id) -> Result<Scored, Problem> {
     let summary = service.store.model(model).await?.summary;
     let method = summary.get("evaluation").and_then(|evaluation| Method::deserialize(&evaluation["method"]).ok());
     Ok(method.zip(service.held_out(model).await?).map(Arc::new))
