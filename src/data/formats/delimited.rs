@@ -19,6 +19,8 @@ const BLOCK_BYTES: usize = 2 << 20;
 /// When rows are spilled, a wave has smaller blocks and no more than these, so that it takes little memory on any machine.
 const SPILLED_WAVE: usize = 8;
 const SPILLED_BLOCK_BYTES: usize = 256 << 10;
+/// The first wave tells about how many rows there will be. Room that stays unused costs no memory.
+const SPARE_ROOM: f64 = 1.1;
 /// A wide file shows its layout in fewer rows.
 const HEAD_CELLS: usize = 20_000;
 const FEWEST_HEAD_ROWS: usize = 20;
@@ -99,7 +101,7 @@ impl Reader<'_> {
             threads if spill.is_wanted() => (threads.min(SPILLED_WAVE), SPILLED_BLOCK_BYTES),
             threads => (threads, BLOCK_BYTES),
         };
-        let (mut blocks, mut stalled) = (Vec::new(), false);
+        let (mut blocks, mut stalled, mut has_room) = (Vec::new(), false, spill.is_wanted());
         loop {
             // A record longer than a block is read with everything that is at hand.
             let undivided = stalled || (text.has_ended() && text.pending().len() < BLOCK_BYTES / 8);
@@ -114,6 +116,10 @@ impl Reader<'_> {
             self.limits.check_shape(rows.len(), self.places.len())?;
             if text.has_ended() && consumed == text.pending().len() {
                 return Ok(());
+            }
+            if let Some(share) = text.share_read().filter(|_| !has_room) {
+                rows.reserve((SPARE_ROOM * rows.len() as f64 / share) as usize, self.limits);
+                has_room = true;
             }
             rows.offer_to(spill)?;
             self.consume(text, consumed);

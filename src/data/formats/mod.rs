@@ -79,7 +79,7 @@ pub fn read_spilling(source: Source, request: Request, spill: &mut Spill) -> Res
         [b'P', b'K', 3, 4, ..] => guarded("xlsx", || xlsx::read(&source.bytes()?, request)),
         [b'P', b'A', b'R', b'1', ..0x20, ..] => guarded("Parquet", || parquet::read(source, request, spill)),
         [0x1F, 0x8B, ..] => read_gzipped(source, request, spill),
-        _ => read_text(Text::new(source.open()?, false, request)?, request, spill),
+        _ => read_text(Text::new(source, false, request)?, request, spill),
     }?;
     if grid.rows == 0 { Err(DataError::NoRows) } else { Ok(grid) }
 }
@@ -90,7 +90,7 @@ fn guarded(format: &'static str, read: impl FnOnce() -> Result<Grid>) -> Result<
 }
 
 fn read_gzipped(source: Source, request: Request, spill: &mut Spill) -> Result<Grid> {
-    let open = || Text::new(source.open()?, true, request);
+    let open = || Text::new(source, true, request);
     let text = open()?;
     // JSON may be held whole, so its size is checked first.
     if json::starts(text.pending().trim_ascii_start()) {

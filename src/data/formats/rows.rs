@@ -1,10 +1,10 @@
 //! Gathers the rows of a CSV file or a sheet into columns, and leaves out those that are not data.
 
 use super::layout::Layout;
-use crate::data::Result;
 use crate::data::cell::{Gaps, Meaning};
 use crate::data::grid::{Cells, Grid, Request, Spill, map_columns};
 use crate::data::notes::counted;
+use crate::data::{Limits, Result};
 
 const TOTALS: [&str; 7] = ["total", "totals", "total:", "grand total", "sum", "summe", "gesamt"];
 
@@ -54,6 +54,12 @@ impl Rows {
         spill.offer(&mut self.columns, self.tally.filled_end.saturating_sub(1))?;
         self.spilled = spill.rows();
         Ok(())
+    }
+
+    /// Makes room for `rows` in all. A column that grew by doubling would leave its old copies with the allocator.
+    pub fn reserve(&mut self, rows: usize, limits: &Limits) {
+        let rows = rows.min(limits.max_rows).min(limits.max_cells / self.columns.len().max(1));
+        self.columns.iter_mut().for_each(|column| column.cells.reserve(rows.saturating_sub(column.cells.len())));
     }
 
     pub fn len(&self) -> usize {

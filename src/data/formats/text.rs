@@ -6,6 +6,7 @@ use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Decoder, Encoding, UTF_8};
 use flate2::read::MultiGzDecoder;
 
+use super::Source;
 use crate::data::grid::Request;
 use crate::data::{DataError, Limits, Result};
 
@@ -15,6 +16,7 @@ const FIRST_BYTES: usize = 256 << 10;
 pub struct Text<'a> {
     input: Box<dyn Read + Send + 'a>,
     gzipped: bool,
+    file_bytes: u64,
     limits: &'a Limits,
     /// None for as long as every byte has been ASCII.
     decoder: Option<Decoder>,
@@ -24,13 +26,15 @@ pub struct Text<'a> {
 }
 
 impl<'a> Text<'a> {
-    pub fn new(input: Box<dyn Read + Send + 'a>, gzipped: bool, request: Request<'a>) -> Result<Self> {
+    pub fn new(source: Source<'a>, gzipped: bool, request: Request<'a>) -> Result<Self> {
         let named = |label: &String| {
             Encoding::for_label(label.as_bytes()).ok_or_else(|| DataError::UnknownEncoding(label.clone()))
         };
+        let input = source.open()?;
         let mut text = Self {
             input: if gzipped { Box::new(MultiGzDecoder::new(input)) } else { input },
             gzipped,
+            file_bytes: source.size()?,
             limits: request.limits,
             decoder: request.options.encoding.as_ref().map(named).transpose()?.map(Encoding::new_decoder),
             pending: Vec::with_capacity(1000),
@@ -58,6 +62,11 @@ impl<'a> Text<'a> {
             self.read_more(FIRST_BYTES)?;
         }
         Ok(())
+    }
+
+    /// How much of the file has been read, from 0 to 1. Unknown if it is compressed.
+    pub fn share_read(&self) -> Option<f64> {
+        (!self.gzipped).then(|| self.bytes_read as f64 / self.file_bytes as f64)
     }
 
     pub fn has_ended(&self) -> bool {
