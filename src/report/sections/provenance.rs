@@ -14,7 +14,7 @@ pub fn data(summary: &Summary) -> Markup {
     let (provenance, evaluation) = (&summary.provenance, &summary.evaluation);
     let sets = [(provenance.rows, &provenance.class_rows), (evaluation.rows, &evaluation.class_rows)];
     html! {
-        table {
+        table.named {
             thead { tr { th { (summary.target) } th.number { "Development" } th.number { "Evaluation" } } }
             tbody {
                 @for (class, name) in summary.classes.iter().enumerate() {
@@ -47,7 +47,7 @@ pub fn predictors(summary: &Summary) -> Markup {
             }
         }
         @if columns.len() <= MOST_TABLED {
-            table.compact {
+            table.compact.named {
                 thead { tr { th { "Predictor" } th { "Kind" } th.number { "Gaps" } } }
                 tbody {
                     @for column in columns {
