@@ -7,15 +7,17 @@ use multiversion::target::match_target;
 
 use super::vectorised;
 
-/// How many rows are looked up together.
-const STEP: usize = 8;
-
 vectorised! {
     /// `totals[row] += factors[row] × values[places[row]]`, with no factors standing for 1. Places are below
     /// `count`, which is at most 256. It is quickest if `values` runs on past that.
     pub fn add_looked_up<P: Copy + Into<u32>>(values: &[f32], count: usize, places: &[P], factors: Option<&[f32]>, totals: &mut [f32]) {
         let rows = Rows { places, factors, totals };
         match_target! {
+            "x86_64+avx512f" => match count {
+                ..=32 => window(values, #[inline(always)] |table| rows.add(#[inline(always)] |places| avx512::among::<32>(table, places))),
+                33..=64 => window(values, #[inline(always)] |table| rows.add(#[inline(always)] |places| avx512::among::<64>(table, places))),
+                _ => window(values, #[inline(always)] |table| rows.add(#[inline(always)] |places| avx512::among::<256>(table, places))),
+            },
             "x86_64+avx2" => match count {
                 ..=16 => window(values, #[inline(always)] |table| rows.add(#[inline(always)] |places| avx2::among_16(table, places))),
                 17..=32 => window(values, #[inline(always)] |table| rows.add(#[inline(always)] |places| avx2::among_32(table, places))),
@@ -43,7 +45,7 @@ impl<P: Copy + Into<u32>> Rows<'_, P> {
             values,
             #[inline(always)]
             |table: &[f32; 256]| {
-                self.add(
+                self.add::<8>(
                     #[inline(always)]
                     |places| {
                         each(
@@ -56,8 +58,9 @@ impl<P: Copy + Into<u32>> Rows<'_, P> {
         );
     }
 
+    /// `STEP` rows are looked up together.
     #[inline(always)]
-    fn add(self, find: impl Fn([u32; STEP]) -> [f32; STEP]) {
+    fn add<const STEP: usize>(self, find: impl Fn([u32; STEP]) -> [f32; STEP]) {
         let (whole, rest) = self.totals.as_chunks_mut::<STEP>();
         let done = whole.len() * STEP;
         let steps = zip(whole, self.places.as_chunks::<STEP>().0);
@@ -86,7 +89,7 @@ impl<P: Copy + Into<u32>> Rows<'_, P> {
 }
 
 #[inline(always)]
-fn each<T: Copy + Default>(value: impl Fn(usize) -> T) -> [T; STEP] {
+fn each<T: Copy + Default, const STEP: usize>(value: impl Fn(usize) -> T) -> [T; STEP] {
     let mut values = [T::default(); STEP];
     for (lane, slot) in values.iter_mut().enumerate() {
         *slot = value(lane);
@@ -133,6 +136,27 @@ mod avx2 {
     }
 }
 
+/// Left to itself the compiler would gather here, which is slower than loading the values one by one.
+#[cfg(target_arch = "x86_64")]
+mod avx512 {
+    use std::arch::x86_64::*;
+
+    use bytemuck::cast;
+
+    /// `N` is a multiple of 32, which is what one permutation reaches.
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    pub fn among<const N: usize>(table: &[f32; N], places: [u32; 16]) -> [f32; 16] {
+        let (places, mut found) = (cast(places), _mm512_setzero_ps());
+        for (part, values) in table.as_chunks::<32>().0.iter().enumerate() {
+            let [low, high] = cast::<_, [__m512; 2]>(*values);
+            let reaches = _mm512_cmpge_epu32_mask(places, _mm512_set1_epi32(32 * part as i32));
+            found = _mm512_mask_mov_ps(found, reaches, _mm512_permutex2var_ps(low, places, high));
+        }
+        cast(found)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -140,7 +164,7 @@ mod tests {
     #[test]
     fn tables_of_every_size_add_what_a_plain_loop_does() {
         let values: Vec<f32> = (0..300).map(|at| (at as f32).sin()).collect();
-        for (count, rows) in [(1, 3), (9, 64), (16, 29), (17, 8), (32, 75), (33, 40), (256, 300)] {
+        for (count, rows) in [(1, 3), (9, 64), (16, 29), (17, 8), (32, 75), (33, 40), (64, 70), (65, 99), (256, 300)] {
             let places: Vec<u8> = (0..rows).map(|row| (row * 7 % count) as u8).collect();
             for (table, factors) in [(&values[..count], None), (&values[..], Some(&values[..]))] {
                 let mut totals = vec![0.5; rows];

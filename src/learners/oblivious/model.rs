@@ -130,9 +130,11 @@ impl Model {
                     *leaf = 2 * *leaf + u32::from(value > threshold);
                 }
             }
-            add_leaves(scores, &mut values, outputs << depth, &leaves, None);
+            // Lending a copy lets the loop above keep its own in registers.
+            let Aligned(leaves) = &Aligned(leaves);
+            add_leaves(scores, &mut values, outputs << depth, leaves, None);
             for &term in take(&mut terms, term_count.into()) {
-                add_leaves(scores, &mut values, outputs << depth, &leaves, Some(input(term)));
+                add_leaves(scores, &mut values, outputs << depth, leaves, Some(input(term)));
             }
         }
     }
@@ -166,6 +168,10 @@ impl Model {
         }
     }
 }
+
+/// A vector that straddles two cache lines is slow to read back just after it is written.
+#[repr(align(64))]
+struct Aligned<T>(T);
 
 #[inline(always)]
 fn take<'a, T>(list: &mut &'a [T], count: usize) -> &'a [T] {
