@@ -7,7 +7,7 @@ use super::assembly;
 use crate::model::{FoldModel, Member};
 
 /// How much variance the thinned ensemble may have beyond the whole one's, where a lone fold model has 1.
-pub const TOLERATED_VARIANCE: f64 = 0.02;
+pub const TOLERATED_VARIANCE: f64 = 0.04;
 
 /// The members with as few folds as leave at most the `tolerated` variance, or with as many as `budget` buys.
 /// Their first folds are within it.
