@@ -27,6 +27,7 @@ const MAX_HEADER_BYTES: usize = 64 << 10;
 /// How many connections past the limit are told so at a time. Any more are closed unanswered.
 const REFUSALS: usize = 128;
 
+/// How many connections a worker's probes take at a time.
 const FEW: usize = 32;
 
 /// How long a connection is waited for when it is being refused or closed, or is a probe's.

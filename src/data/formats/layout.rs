@@ -58,9 +58,11 @@ impl HeadRow {
         self.sorts.get(column).copied().unwrap_or(Sort::Gap)
     }
 
-    /// As in `-,-`, which stands for gaps.
-    fn is_punctuation(&self) -> bool {
-        self.cells.iter().flat_map(|cell| cell.chars()).all(|sign| !sign.is_alphanumeric() && sign != '%')
+    /// A row to predict that is dropped shifts every later answer, so one odd word is not enough, and nor is `-,-`.
+    fn is_surely_units(&self) -> bool {
+        let names_a_unit = |cell: &String| cell.contains(|sign: char| sign.is_alphanumeric() || sign == '%');
+        (self.filled > 1 && self.cells.iter().any(names_a_unit))
+            || self.cells.iter().any(|cell| cell.starts_with(['(', '[']))
     }
 
     fn is_comment(&self) -> bool {
@@ -132,8 +134,7 @@ impl Layout {
         }
         if let [second, rest @ ..] = body
             && is_units(second, rest)
-            // A row to predict that is dropped shifts every later answer, so one odd word is not enough.
-            && (!is_batch || (second.filled > 1 && !second.is_punctuation()) || second.cells.iter().any(|cell| cell.starts_with(['(', '['])))
+            && (!is_batch || second.is_surely_units())
         {
             self.first_row += 1;
             self.notes.push(format!(
